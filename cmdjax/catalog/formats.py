@@ -1,0 +1,133 @@
+"""Recognise a catalogue's format from its content, and load it."""
+
+import gzip
+import io
+import os
+import re
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmdjax.catalog.delimited import read_delimited
+from cmdjax.catalog.table import RawTable, check_size
+from cmdjax.errors import InputError
+
+
+def load_table(source: Any) -> RawTable:
+    """Load a path, an astropy Table or a pandas DataFrame."""
+    if isinstance(source, str | os.PathLike):
+        table = _from_file(Path(source).expanduser())
+    elif hasattr(source, "colnames"):
+        table = _from_astropy(source)
+    elif hasattr(source, "iloc") and hasattr(source, "columns"):
+        table = _from_pandas(source)
+    else:
+        raise InputError(
+            "a catalogue is a path, an astropy Table or a pandas DataFrame, "
+            f"not {type(source).__name__}"
+        )
+    check_size(len(table))
+    if not len(table):
+        raise InputError("the catalogue has no stars")
+    return table
+
+
+def _from_file(path: Path) -> RawTable:
+    try:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"the catalogue {path} does not exist") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read the catalogue {path}: {error}") from error
+
+    if content.startswith(b"SIMPLE  ="):
+        return _parse(path, io.BytesIO(content), "fits")
+    if content.startswith(b"PAR1"):
+        return _parse(path, io.BytesIO(content), "parquet")
+    if b"<VOTABLE" in content[:4096]:
+        check_size(content.count(b"<TR>"))
+        return _parse(path, io.BytesIO(content), "votable")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} is not UTF-8 text, FITS, VOTable or Parquet; save it as CSV in UTF-8"
+        ) from None
+    lines = re.split(r"\r\n|\r|\n", text)
+    if text.lstrip().startswith("# %ECSV"):
+        lines = [line for line in lines if line.strip()]
+        check_size(sum(not line.startswith("#") for line in lines) - 1)
+        return _parse(path, lines, "ascii.ecsv")
+    if "Byte-by-byte Description" in text[:20_000]:
+        last_rule = max((i for i, line in enumerate(lines) if line.startswith("-----")), default=0)
+        check_size(sum(bool(line.strip()) for line in lines[last_rule + 1 :]))
+        title = text[: text.index("Byte-by-byte Description")]
+        return _parse(path, [line for line in lines if line.strip()], "ascii.mrt", title)
+    return read_delimited(lines)
+
+
+def _parse(path: Path, content: Any, file_format: str, title: str = "") -> RawTable:
+    try:
+        if file_format == "parquet":
+            return _from_parquet(content)
+        from astropy.table import Table
+
+        # Archives write units and keywords that astropy warns about and a fit does not need.
+        with warnings.catch_warnings(action="ignore"):
+            options = {"use_names_over_ids": True} if file_format == "votable" else {}
+            return _from_astropy(Table.read(content, format=file_format, **options), title)
+    except InputError:
+        raise
+    except Exception as error:  # The parsers share no exception type.
+        name = file_format.removeprefix("ascii.").upper()
+        raise InputError(f"cannot read {path} as {name}: {error}") from error
+
+
+def _from_parquet(content: io.BytesIO) -> RawTable:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(content)
+    check_size(file.metadata.num_rows)
+    if b"table_meta_yaml" in (file.schema_arrow.metadata or {}):
+        from astropy.table import Table
+
+        return _from_astropy(Table.read(content, format="parquet"))
+    table = file.read()
+    # Python's integers keep a 64-bit id exact beside a null, which NumPy would make a float.
+    return RawTable(table.column_names, [column.to_pylist() for column in table.columns])
+
+
+def _from_astropy(table: Any, title: str = "") -> RawTable:
+    from astropy.table import Table
+
+    check_size(len(table))
+    columns = Table(table, copy=False).columns
+    about = [str(value) for key, value in table.meta.items() if key not in ("truth", "limits")]
+    return RawTable(
+        names=[name.strip() for name in columns],
+        cells=[
+            np.ma.array(np.asarray(column), mask=np.ma.getmask(column))
+            for column in columns.values()
+        ],
+        units={name: str(c.unit) for name, c in columns.items() if getattr(c, "unit", None)},
+        descriptions={name: c.info.description or "" for name, c in columns.items()},
+        comments="\n".join([title, *about]),
+        limits=table.meta.get("limits"),
+    )
+
+
+def _from_pandas(frame: Any) -> RawTable:
+    check_size(len(frame))
+    if frame.index.name is not None and frame.index.name not in frame.columns:
+        frame = frame.reset_index()
+    return RawTable(
+        names=[str(name).strip() for name in frame.columns],
+        cells=[
+            column.astype(object).where(column.notna(), None).tolist()
+            for _, column in frame.items()
+        ],
+        limits=frame.attrs.get("limits"),
+    )
