@@ -1,0 +1,1 @@
+"""The built-in compiled tables, and the code that rebuilds them from their sources."""

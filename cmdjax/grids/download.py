@@ -1,0 +1,39 @@
+"""Checksummed downloads from BASE-9's repository of model tables."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pooch
+
+from cmdjax.cache import cache_directory
+from cmdjax.errors import InputError
+
+ADDRESS = "https://raw.githubusercontent.com/BayesianStellarEvolution/base-models"
+
+
+def fetch(path: str, sha256: str) -> Path:
+    """The cached copy of ``COMMIT/PATH``. ``CMDJAX_GRID_MIRROR`` stands in for the address."""
+    mirror = os.environ.get("CMDJAX_GRID_MIRROR")
+    source = f"{mirror or ADDRESS}/{path}"
+    target = cache_directory() / "downloads" / path
+    try:
+        pooch.retrieve(
+            source,
+            f"sha256:{sha256}",
+            fname=target.name,
+            path=target.parent,
+            downloader=_copy if mirror else None,
+        )
+    except OSError as error:
+        raise InputError(
+            f"Could not fetch {source}: {error}. Check the connection, or set "
+            f"CMDJAX_GRID_MIRROR to a folder that holds {path}."
+        ) from error
+    except ValueError as error:
+        raise InputError(f"{source} has the wrong checksum: expected SHA-256 {sha256}.") from error
+    return target
+
+
+def _copy(source: str, target: str, _pooch: object) -> None:
+    shutil.copyfile(source, target)

@@ -1,0 +1,58 @@
+"""Compiled tables on disk: compact ``.npz`` files whose bytes depend on the table alone."""
+
+import io
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from cmdjax.grids.tables import ExtinctionTable, IsochroneGrid, WhiteDwarfGrid
+
+Table = TypeVar("Table", IsochroneGrid, WhiteDwarfGrid, ExtinctionTable)
+
+# The large fields are rounded to these steps, far below the sources' own accuracy.
+_STEPS = {"magnitudes": 2e-4, "log_teff": 1e-5}
+
+
+def write_table(table: IsochroneGrid | WhiteDwarfGrid | ExtinctionTable, path: Path) -> None:
+    """Write a table so that a reader sees either the old file or the whole new one."""
+    arrays: dict[str, Any] = {}
+    for field in fields(table):
+        values = np.asarray(getattr(table, field.name))
+        arrays[field.name] = _pack(values, field.name) if _is_packed(field.name, values) else values
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    with draft.open("wb") as stream:
+        np.savez_compressed(stream, **arrays)
+    draft.replace(path)
+
+
+def read_table(kind: type[Table], content: bytes) -> Table:
+    """The table in a file's bytes, with read-only arrays because callers share them."""
+    arrays: dict[str, Any] = {}
+    with np.load(io.BytesIO(content)) as stored:
+        for name, values in stored.items():
+            arrays[name] = _unpack(values, name) if _is_packed(name, values) else values
+            arrays[name].flags.writeable = False
+    return kind(**arrays | {"bands": tuple(arrays["bands"].tolist())})
+
+
+def _is_packed(name: str, values: np.ndarray) -> bool:
+    return name in _STEPS and values.ndim > 2
+
+
+def _pack(values: Float[np.ndarray, "*shape"], name: str) -> Int[np.ndarray, "*shape"]:
+    """Differences along the track and across bands are small integers, which compress well."""
+    counts = np.rint(values / _STEPS[name]).astype(np.int32)
+    for axis in range(2, counts.ndim):
+        counts = np.diff(counts, axis=axis, prepend=np.int32(0))
+    return counts
+
+
+def _unpack(counts: Int[np.ndarray, "*shape"], name: str) -> Float[np.ndarray, "*shape"]:
+    for axis in range(2, counts.ndim):
+        counts = counts.cumsum(axis=axis, dtype=np.int32)
+    return counts * _STEPS[name]
