@@ -10,6 +10,7 @@ from cmdjax.grids.curve import Curve
 _SMALLEST_HOOK = 0.001
 # In dex of luminosity above the turn-off. The giant branch's bump, which also turns blue, is higher.
 _HIGHEST_HOOK = 0.9
+_GIANT_LOG_TEFF = 3.55
 # In dex of luminosity. The tables list no stars in the helium flash, so one step falls this far.
 _FLASH_DROP = 0.5
 # The share of helium-burning stars still on their way down from the tip, moved to the branch.
@@ -40,7 +41,10 @@ def find_hook(curve: Curve, before: int) -> tuple[float, float]:
     log_luminosity = curve.log_luminosity[first : before + 1]
     cooled = np.maximum.accumulate(log_teff) > log_teff
     turn_off = int(np.argmax(cooled)) - 1
-    near = np.maximum.accumulate(log_luminosity) < log_luminosity[turn_off] + _HIGHEST_HOOK
+    faint = log_luminosity < log_luminosity[turn_off] + _HIGHEST_HOOK
+    # Blue loops turn back too, but only after the star has crossed to the giants.
+    warm = log_teff > (log_teff[turn_off] + _GIANT_LOG_TEFF) / 2
+    near = np.logical_and.accumulate(faint & (warm | ~cooled))
     candidates = log_teff[turn_off : near.sum()]
     rise = candidates - np.minimum.accumulate(candidates)
     if rise.max() > _SMALLEST_HOOK:
