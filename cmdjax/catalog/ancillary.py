@@ -40,6 +40,7 @@ _ROLE_NAMES = {
         r"prob|probs|proba|probability|pmb",
     ),
 }
+_SENTINELS = (99.9, 99.99, 99.999)
 _MAS_PER_UNIT = {"arcsec": 1e3, "uas": 1e-3}
 
 
@@ -50,12 +51,8 @@ def find_role(
     matches = [name for name, given in roles.items() if given == role]
     for pattern in _ROLE_NAMES[role]:
         alike = sorted(name for name in free if re.fullmatch(pattern, fold(name)))
-        # A column called "member" may hold words, which are no probabilities.
-        matches += [
-            name
-            for name in alike
-            if role != "membership" or table.typical(name) >= 0 or "p" in fold(name)
-        ]
+        # A column called "membership" may hold words, which are no probabilities.
+        matches += [name for name in alike if role != "membership" or table.sample(name)]
     return matches[0] if matches else None
 
 
@@ -78,7 +75,10 @@ def read_ids(table: RawTable, name: str | None, notes: list[str]) -> Shaped[np.n
     if name is None:
         notes.append("No column of ids: stars are numbered from 1.")
         return np.arange(1, len(table) + 1).astype(str)
-    ids = table.text(name)
+    # A spreadsheet may write whole numbers with a point.
+    ids = [re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in table.text(name)]
+    if not any(ids):
+        return read_ids(table, None, notes)
     repeats = len(ids) - len(set(ids))
     kept = f"; {repeats} rows repeat an id and are kept" if repeats else ""
     notes.append(f"Column {name} is the id{kept}.")
@@ -88,8 +88,14 @@ def read_ids(table: RawTable, name: str | None, notes: list[str]) -> Shaped[np.n
 def read_membership(table: RawTable, name: str, notes: list[str]) -> Column:
     values = table.numbers(name)
     values[(values <= -1) | (values >= 999)] = np.nan
-    # One stray value above 1 is a mistake, not a change of unit.
-    in_percent = table.units.get(name) == "%" or np.sum(values > 1) > np.sum(values > 0) / 2
+    # A stray value above 1 is a mistake, and 0 to 3 is a grade: neither is a change of unit.
+    is_sentinel = np.isin(values.round(3), _SENTINELS)
+    others = values[~is_sentinel]
+    in_percent = table.units.get(name) == "%" or (
+        (others > 10).any() and np.sum(others > 1) > np.sum(others > 0) / 4
+    )
+    if not in_percent and (others <= 1).any():
+        values[is_sentinel] = np.nan
     top = 100 if in_percent else 1
     if (bad := np.flatnonzero((values < 0) | (values > top))).size:
         raise InputError(
@@ -113,7 +119,7 @@ def read_parallaxes(
 ) -> Parallaxes | None:
     values = table.numbers(name) * _MAS_PER_UNIT.get(table.units.get(name, ""), 1.0)
     # Proxima Centauri has 768 mas, and a real parallax is never far below zero.
-    values[(values < -9) | (values > 800) | np.isin(values, (99.9, 99.99, 99.999))] = np.nan
+    values[(values < -9) | (values > 800) | np.isin(values.round(3), _SENTINELS)] = np.nan
     uncorrected = re.sub(_CORRECTED, "", fold(name))
     owners = [name, *(other for other in error_columns if fold(other) == uncorrected)]
     error_name = next((error_columns[owner] for owner in owners if owner in error_columns), None)

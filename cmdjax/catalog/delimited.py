@@ -11,8 +11,9 @@ from cmdjax.errors import InputError
 
 # Commas come late because they are also decimal marks, and spaces because they also pad.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
-_RULE = re.compile(r"[\s,;|+:]*[-=]{2,}[-=\s,;|+:]*")
-_EMPTY = re.compile(r'[\s,;|"]*')
+# Blank lines, rows of empty cells, and rules.
+_EMPTY = re.compile(r'[-=\s,;|+:"]*')
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"([^"]|"")*$')
 _VIZIER_COLUMN = re.compile(r"#Column\t([^\t]+)\t[^\t]*\t(.*)")
 _UNIT_SUFFIX = re.compile(r"(.+?)\s*[(\[](m?mag|mas|uas|arcsec|%)[)\]]", re.IGNORECASE)
 _SAMPLE_ROWS = 50
@@ -20,8 +21,9 @@ _SAMPLE_ROWS = 50
 
 def read_delimited(lines: Sequence[str]) -> RawTable:
     """Find the separator and the header among comments, titles and units, and read the rows."""
+    lines = _join_quoted(lines)
     filled = [i for i, line in enumerate(lines) if not _EMPTY.fullmatch(line)]
-    body = [i for i in filled if not _is_comment(lines[i]) and not _RULE.fullmatch(lines[i])]
+    body = [i for i in filled if not _is_comment(lines[i])]
     if not body:
         raise InputError("the catalogue is empty")
     # Titles and units are not stars, so the exact count waits until they are known.
@@ -60,6 +62,17 @@ def read_delimited(lines: Sequence[str]) -> RawTable:
         comments="\n".join(line for line in preamble if not _VIZIER_COLUMN.match(line)),
         line_numbers=list(stars),
     )
+
+
+def _join_quoted(lines: Sequence[str]) -> list[str]:
+    """Put a row with line breaks inside quotes on its first line, keeping the lines' numbers."""
+    joined = list(lines)
+    for start, line in enumerate(joined):
+        if line.count('"') % 2 and not _is_comment(line) and _OPEN_QUOTE.search(line):
+            following = range(start + 1, min(start + _SAMPLE_ROWS, len(joined)))
+            end = next((i for i in following if joined[i].count('"') % 2), start)
+            joined[start : end + 1] = [" ".join(joined[start : end + 1]), *[""] * (end - start)]
+    return joined
 
 
 def _find_header(lines: Sequence[str], filled: list[int], body: list[int]) -> tuple[str, int]:

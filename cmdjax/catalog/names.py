@@ -6,6 +6,17 @@ from typing import NamedTuple
 
 from cmdjax.bands import WAVELENGTHS
 
+# One band for a magnitude, two for a colour.
+Bands = tuple[str, ...]
+
+SURVEY_BANDS = {
+    "gaia": {"g": "G", "bp": "G_BP", "rp": "G_RP"},
+    "johnson": {letter: letter.upper() for letter in "ubvrijhk"},
+    "2mass": {"j": "J_2M", "h": "H_2M", "k": "Ks_2M", "ks": "Ks_2M"},
+    "sdss": {letter: f"{letter}_sdss" for letter in "ugriz"},
+    "ps": {letter: f"{letter}_ps" for letter in "grizy"},
+}
+
 _SURVEYS = {
     "gaia": r"gaia(?:e?dr[23])?|e?dr[23]",
     "sdss": r"sdss|sloan|(?<=[ugriz])'",
@@ -20,8 +31,9 @@ _MAGNITUDE = re.compile(
     re.IGNORECASE,
 )
 _TWO_MASS_ARCHIVE = re.compile(r"(?:tmass_|2mass_)?(j|h|ks?)_m", re.IGNORECASE)
+_COUSINS = re.compile(r"([RI])_?c|(?i:([ri])_?c_?mag)")
 _LETTER = r"bp|rp|ks|[ubvrijhkgzy]"
-_JOINED_COLOUR = re.compile(rf"({_LETTER})(?:_|m|_?min(?:us)?_?)?({_LETTER})", re.IGNORECASE)
+_JOINED_COLOUR = re.compile(rf"({_LETTER})(?:[_ ]|m|_?min(?:us)?_?)?({_LETTER})", re.IGNORECASE)
 _BLUE_TO_RED = ["u", "b", "bp", "g", "v", "r", "rp", "i", "z", "y", "j", "h", "k", "ks"]
 
 _ERROR_WORD = r"uncertainty|error|sigma|err|sig|unc"
@@ -67,8 +79,10 @@ def surveys_in(text: str) -> set[str]:
 def parse_magnitude(name: str) -> Passband | None:
     if match := _TWO_MASS_ARCHIVE.fullmatch(name):
         return Passband(match[1], "2mass")
-    # A hyphen makes a colour, and VizieR's one-letter prefixes make a flag or a bound.
-    if re.search(r"[-\u2212\u2013]\s*(?:g_?)?[br]p", name, re.IGNORECASE):
+    if match := _COUSINS.fullmatch(name):
+        return Passband(match[1] or match[2], "johnson")
+    # G-RP is a colour, and psi is not Pan-STARRS's i.
+    if re.search(r"[-\u2212\u2013]\s*(?:g_?)?[br]p|^psi$", name, re.IGNORECASE):
         return None
     if not (match := _MAGNITUDE.fullmatch(squeeze(name))):
         return None
@@ -109,15 +123,14 @@ def find_error_columns(names: Sequence[str]) -> dict[str, str]:
     # From strict to loose, so that e_gmag goes to gmag when the table also has Gmag.
     spellings = (str, squeeze, without_mag, fold, lambda name: without_mag(name).lower())
     spelt = [{name: spell(name) for name in names} for spell in spellings]
-    has_lower_case = any(name != name.upper() for name in names if name.startswith(("e_", "E_")))
+    # E_B-V is a reddening, unless the errors of magnitudes have the capital too.
+    capital_marks_errors = any(name[:1] == "E" and parse_magnitude(name[1:]) for name in names)
     found: dict[str, tuple[int, str]] = {}
     for error in sorted(names):
         stem = _error_stem(error)
         if not stem:
             continue
-        # E_B-V is a reddening, unless the whole header is in capitals.
-        in_capitals = not has_lower_case and all(name == name.upper() for name in names)
-        if error.startswith("E_") and parse_colour(stem) and not in_capitals:
+        if error[:2] in ("E_", "E ") and parse_colour(stem) and not capital_marks_errors:
             continue
         for looseness, spell in enumerate(spellings):
             wanted = spell(stem)

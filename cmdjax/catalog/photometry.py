@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from cmdjax.catalog.columns import Bands
 from cmdjax.catalog.gaia import Column
-from cmdjax.catalog.names import by_wavelength
+from cmdjax.catalog.names import Bands, by_wavelength
 from cmdjax.catalog.table import RawTable
 from cmdjax.catalog.uncertainties import ErrorSources, in_magnitudes, typical_gaia_errors
 from cmdjax.errors import InputError
 
 # Two columns this close in the median, in mag, are copies of one measurement.
 _SAME_PHOTOMETRY = 0.03
+# No cluster is this red, in mag, between neighbouring bands.
+_IMPOSSIBLE_COLOUR = 10
 _NEARLY_EVERY_ROW = 0.95
 
 
@@ -50,13 +51,13 @@ def drop_duplicates(
     def rank(name: str) -> tuple[bool, ...]:
         return (
             name not in named,
+            not sources.has_errors(name, photometry[name]),
             name != "-".join(photometry[name]),
-            name not in sources.given and name not in sources.error_columns,
             "MAG" in name or "Mag" in name,  # Beside Gmag, VizieR's GMAG is absolute.
         )
 
     kept: dict[Bands, str] = {}
-    # The longer name is the more specific: phot_g_mean_mag before Gmag, GmagCorr before Gmag.
+    # Among copies, the longer name is the more specific: GmagCorr before Gmag.
     for name in sorted(photometry, key=lambda name: (rank(name), -len(name), name)):
         if np.isnan(values[name]).all():
             notes.append(f"Ignored {name}: it has no values.")
@@ -76,6 +77,21 @@ def drop_duplicates(
     return {name: bands for bands, name in kept.items()}
 
 
+def refuse_impostors(
+    table: RawTable, photometry: Mapping[str, Bands], named: Mapping[str, Bands]
+) -> None:
+    """Refuse a column with a band's name and other contents, such as a radius called R."""
+    typical = {name: table.typical_magnitude(name) for name, b in photometry.items() if len(b) == 1}
+    for name in sorted(typical.keys() - named.keys(), key=lambda name: typical[name]):
+        gaps = [abs(typical[name] - value) for other, value in typical.items() if other != name]
+        if gaps and min(gaps) > _IMPOSSIBLE_COLOUR:
+            raise InputError(
+                f"column {name!r} does not look like a magnitude: it is typically "
+                f"{min(gaps):.0f} mag from the nearest other band; ignore it with "
+                f"--band {name}=none, or confirm it with --band {name}={photometry[name][0]}"
+            )
+
+
 def measure(
     photometry: Mapping[str, Bands], sources: ErrorSources, release: str, notes: list[str]
 ) -> list[Measurement]:
@@ -85,11 +101,11 @@ def measure(
 
     def priority(name: str) -> tuple:
         bands = photometry[name]
-        has_errors = name in sources.given or name in sources.error_columns
+        has_own_errors = name in sources.given or name in sources.error_columns
         if len(bands) == 1:
             return (0, by_wavelength(bands))
         is_anchored = any((band,) in taken for band in bands)
-        return (1, not has_errors, not is_anchored, by_wavelength(bands))
+        return (1, not has_own_errors, not is_anchored, by_wavelength(bands))
 
     waiting = set(photometry)
     while waiting:

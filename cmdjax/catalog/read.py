@@ -8,16 +8,15 @@ import numpy as np
 
 from cmdjax.catalog import ancillary, gaia
 from cmdjax.catalog.catalog import Catalog
-from cmdjax.catalog.columns import (
-    Bands,
+from cmdjax.catalog.formats import load_table
+from cmdjax.catalog.names import Bands, by_wavelength, find_error_columns
+from cmdjax.catalog.options import (
     list_columns,
     parse_bands,
     read_band_options,
-    recognise_photometry,
 )
-from cmdjax.catalog.formats import load_table
-from cmdjax.catalog.names import by_wavelength, find_error_columns
-from cmdjax.catalog.photometry import drop_duplicates, measure, projection
+from cmdjax.catalog.photometry import drop_duplicates, measure, projection, refuse_impostors
+from cmdjax.catalog.recognition import recognise_photometry
 from cmdjax.catalog.table import RawTable
 from cmdjax.catalog.uncertainties import ErrorSources, read_error_options
 from cmdjax.errors import InputError
@@ -65,9 +64,12 @@ def read_catalog(
         "-".join(parse_bands(k) or ()).lower() for k in errors
     }
     with_errors = {*error_columns, *(name for name in free if name.lower() in asked)}
-    photometry = recognise_photometry(table, free, with_errors, notes) | named
+    photometry = recognise_photometry(table, free, named, with_errors, notes) | named
     sources = ErrorSources(table, read_error_options(table, errors, photometry), error_columns)
     photometry = drop_duplicates(photometry, named, sources, notes)
+    limits = ancillary.read_limits(table)
+    if limits is None:  # A simulated cluster, which has limits, may be reddened without bound.
+        refuse_impostors(table, photometry, named)
     photometry, release = _apply_release(table, photometry, parallax_column, gaia_release, notes)
     measurements = measure(photometry, sources, release, notes)
     rows = [m.bands for m in measurements]
@@ -86,7 +88,6 @@ def read_catalog(
         membership = ancillary.read_membership(table, membership_column, notes)
     ids = ancillary.read_ids(table, id_column, notes)
     used = tuple(band for _, band in sorted(set(by_wavelength([b for r in rows for b in r]))))
-    limits = ancillary.read_limits(table)
     if limits and limits.band not in used and f"{limits.band}_DR2" in used:
         limits = limits._replace(band=f"{limits.band}_DR2")
     return Catalog(
@@ -125,7 +126,7 @@ def _apply_release(
     release, reason = gaia.choose_release(table, requested, magnitudes, columns)
     present = {band for bands in from_gaia.values() for band in bands}
     in_dr2 = {gaia.generic(band) for band in present if band.endswith("_DR2")}
-    if in_dr2 & {band for band in magnitudes if band in gaia.BANDS}:
+    if in_dr2 and (in_dr2 & magnitudes.keys() or from_gaia.keys() & {*gaia.BANDS}):
         notes.append("The catalogue has bands of both Gaia DR2 and DR3.")
         return photometry, release if requested else "dr3"
     if in_dr2 and requested is None:

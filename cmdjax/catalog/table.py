@@ -69,10 +69,14 @@ class RawTable:
             values = np.array(parsed, dtype=float)
         return np.where(np.isfinite(values), values, np.nan)
 
-    def typical(self, name: str) -> float:
-        """The median of a column's first plausible numbers, or NaN. Never refuses a cell."""
+    def sample(self, name: str) -> list[float]:
+        """The numbers among a column's first cells. Never refuses a cell."""
         cells = self.cells[self.names.index(name)][:500]
-        numbers = [x for x in map(parse_number, cells) if x is not None and abs(x) < 50]
+        return [x for x in map(parse_number, cells) if x is not None and np.isfinite(x)]
+
+    def typical_magnitude(self, name: str) -> float:
+        """The median of the sampled numbers that could be magnitudes or colours, or NaN."""
+        numbers = [x for x in self.sample(name) if -9 < x < 50]
         return float(np.median(numbers)) if numbers else np.nan
 
     def text(self, name: str) -> list[str]:
@@ -95,4 +99,4 @@ def _cell_text(cell: object) -> str:
         return cell.decode(errors="replace").strip()
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return str(int(cell))
-    return "" if cell is None or cell != cell else str(cell).strip()
+    return "" if cell is None or cell != cell else " ".join(str(cell).split())

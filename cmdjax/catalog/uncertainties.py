@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmdjax.catalog import gaia
-from cmdjax.catalog.columns import Bands, find_column, parse_bands
 from cmdjax.catalog.gaia import Column
-from cmdjax.catalog.names import fold
+from cmdjax.catalog.names import Bands, fold
+from cmdjax.catalog.options import find_column, parse_bands
 from cmdjax.catalog.table import RawTable, parse_number
 from cmdjax.errors import InputError
 
@@ -61,6 +61,13 @@ class ErrorSources:
     given: Mapping[str, float | str]
     error_columns: Mapping[str, str]
 
+    def has_errors(self, column: str, bands: Bands) -> bool:
+        from_fluxes = gaia.generic(bands[0]) in gaia.BANDS and (
+            gaia.flux_column(self.table, bands[0]) in self.error_columns
+            or gaia.flux_column(self.table, bands[0], signal_to_noise=True) is not None
+        )
+        return column in self.given or column in self.error_columns or from_fluxes
+
     def find(self, column: str, bands: Bands, values: Column) -> tuple[Column, str] | None:
         """A column's errors (NaN if blank, negative if flagged as missing) and their origin."""
         source = self.given.get(column, self.error_columns.get(column))
@@ -92,7 +99,7 @@ class ErrorSources:
             flux = next((n for n in table.names if n != column and fold(n) in wanted), None)
             ratio = None
         with np.errstate(divide="ignore", invalid="ignore"):
-            if flux in self.error_columns:
+            if flux and flux in self.error_columns:
                 flux_errors = table.numbers(self.error_columns[flux])
                 advice = f"correct it, or use --error {column}=VALUE"
                 refuse_zeros(table, self.error_columns[flux], flux_errors, values, advice)
