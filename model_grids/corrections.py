@@ -30,7 +30,7 @@ class Corrections:
     """Bolometric corrections against [Fe/H], log Teff, log g and A_V."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         with h5py.File(file) as tables:
             for system in ("UBVRIplus", "SDSSugriz", "PanSTARRS"):
                 rows = tables[system]["data"][:]

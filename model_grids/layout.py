@@ -38,7 +38,7 @@ def _turn_on_masses(
     """The mass at the top of the bump, smoothed over ([Fe/H], log age) and extended to all ages."""
     feh, age = nodes[:, 0], nodes[:, 1] - 7
     terms = np.column_stack([np.ones_like(age), feh, feh**2, age, age * feh])
-    young = np.flatnonzero(nodes[:, 1] <= _OLDEST_BUMP)
+    young = np.flatnonzero(nodes[:, 1] <= _OLDEST_BUMP).tolist()
     measured = [_log_bump_mass(curves[index]) for index in young]
     return 10 ** (terms @ np.linalg.lstsq(terms[young], measured)[0])
 

@@ -34,7 +34,7 @@ def compile_mist(
     sources = []
     poorer: dict[int, Rows] = {}
     for feh_index in np.flatnonzero(all_feh >= POOREST):
-        for age_index in np.flatnonzero(all_ages >= YOUNGEST):
+        for age_index in np.flatnonzero(all_ages >= YOUNGEST).tolist():
             rows = blocks[feh_index * len(all_ages) + age_index]
             rows = rows[np.isfinite(rows).all(axis=1) & (rows[:, 0] <= _FIRST_PULSE)]
             if rows[0, 1] > 1.001 * TRACK_MASSES[0] and age_index in poorer:

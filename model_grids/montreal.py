@@ -12,7 +12,7 @@ from model_grids.corrections import BANDS
 from model_grids.infrared import InfraredTransformation
 
 MASSES = np.linspace(0.44, 1.3, 44)
-_SEQUENCE_MASSES = np.arange(40, 131, 5)
+_SEQUENCE_MASSES = range(40, 131, 5)
 # The atmosphere tables' magnitudes, from their sixth column on. None marks an unused band.
 _COLUMNS = (
     *("U", "B", "V", "R", "I", "J_2M", "H_2M", "Ks_2M"),
@@ -21,7 +21,9 @@ _COLUMNS = (
     *(f"{band}_ps" for band in "grizy"),
     *("G_DR2", "G_BP_DR2", "G_RP_DR2", "G", "G_BP", "G_RP"),
 )
-# The tables' own constants, in erg/s and magnitudes.
+# In dex of Teff, beyond a sequence's last model.
+_FURTHEST_COOLING = 0.1
+# In erg/s and magnitudes. They reproduce the atmosphere tables' bolometric magnitudes.
 _SOLAR_LUMINOSITY, _SOLAR_BOLOMETRIC_MAGNITUDE = 3.828e33, 4.75
 
 
@@ -30,7 +32,7 @@ def compile_montreal(wheel: ZipFile, infrared: InfraredTransformation) -> WhiteD
     temperatures, magnitudes = [], []
     for layer, atmosphere in (("thick", "DA"), ("thin", "DB")):
         sequences = [_cooling_sequence(wheel, mass, layer) for mass in _SEQUENCE_MASSES]
-        cooling = PchipInterpolator(_SEQUENCE_MASSES / 100, sequences)(MASSES)
+        cooling = PchipInterpolator(np.divide(_SEQUENCE_MASSES, 100), sequences)(MASSES)
         log_teff, log_g, bolometric = np.moveaxis(cooling, -1, 0)
         values = bolometric[..., None] - _corrections(wheel, atmosphere, log_teff, log_g)
         named = {band: values[..., index] for index, band in enumerate(_COLUMNS) if band}
@@ -48,7 +50,10 @@ def _cooling_sequence(wheel: ZipFile, mass: int, layer: str) -> Float[np.ndarray
     teff, log_g, age, luminosity = np.loadtxt(text.splitlines()[8::3], usecols=(1, 2, 4, 5)).T
     bolometric = _SOLAR_BOLOMETRIC_MAGNITUDE - 2.5 * np.log10(luminosity / _SOLAR_LUMINOSITY)
     values = np.column_stack([np.log10(teff), log_g, bolometric])
-    return pchip_with_tails(np.log10(age), values, LOG_COOLING_AGE, reach=0.05)
+    # Heavy stars end in a plunge, so the tail is measured in temperature rather than in age.
+    last_slope = np.log(teff[-2] / teff[-1]) / np.log(age[-1] / age[-2])
+    reach = _FURTHEST_COOLING / max(last_slope, 1)
+    return pchip_with_tails(np.log10(age), values, LOG_COOLING_AGE, reach)
 
 
 def _corrections(

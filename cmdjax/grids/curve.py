@@ -47,7 +47,7 @@ class Curve:
     def divide(
         self, start: float, stop: float, steps: int, mass_weight: float = 0.0
     ) -> Float[np.ndarray, " steps"]:
-        """Positions after ``start`` up to ``stop``, evenly spaced in a blend of arc length and mass.
+        """Positions after ``start`` up to ``stop``, even in a blend of arc length and mass.
 
         Mass draws the points to where the stars are, such as the red clump.
         """

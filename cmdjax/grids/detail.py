@@ -11,7 +11,9 @@ SEARCH_POINTS = 36
 # In magnitudes. Along a longer chord, mass is far from linear in magnitude.
 _LONGEST_CHORD = {Detail.COARSE: 0.55, Detail.SEARCH: 1.3}
 # A chord this much too long costs as much as one that strays from the curve by one unit.
-_LENGTH_TOLERANCE = 10.0
+_LENGTH_TOLERANCE = 7.0
+# By Phase. The subgiants fix the age, while the models of giants are too poor to follow closely.
+_PHASE_WEIGHTS = (1.0, 3.0, 0.3, 0.3, 0.1)
 _MOST_SKIPPED = 32
 _MOST_ISOCHRONES = 120
 
@@ -24,8 +26,8 @@ def choose_detail(
     """The lowest level of detail that uses each EEP, given (colour, magnitude) points."""
     sample = np.unique(np.linspace(0, len(points) - 1, _MOST_ISOCHRONES).astype(int))
     points, mass = points[sample], mass[sample]
-    # The square root keeps some weight on giants, which are few but fix the age.
-    weight = np.sqrt(np.gradient(np.log(mass), axis=1))
+    # The square root keeps some weight on giants, which are few.
+    weight = np.sqrt(np.gradient(np.log(mass), axis=1)) * np.take(_PHASE_WEIGHTS, phase)
     straying = _straying_costs(points, weight)
     after_jump = int(np.argmax(phase == Phase.HELIUM_BURNING))
     for kept in (after_jump - 1, after_jump):

@@ -11,6 +11,9 @@ from cmdjax.errors import InputError
 
 ADDRESS = "https://raw.githubusercontent.com/BayesianStellarEvolution/base-models"
 
+# Otherwise pooch prints two long paths for every small file.
+pooch.get_logger().setLevel("WARNING")
+
 
 def fetch(path: str, sha256: str) -> Path:
     """The cached copy of ``COMMIT/PATH``. ``CMDJAX_GRID_MIRROR`` stands in for the address."""

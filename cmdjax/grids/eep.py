@@ -61,6 +61,7 @@ def resample(
     points = curve.at(np.concatenate(pieces))
 
     mass = np.maximum.accumulate(points.mass)
+    mass[: len(fixed_masses)] = fixed_masses
     after_jump = np.argmax(layout.phases() == Phase.HELIUM_BURNING)
     mass[after_jump] = mass[after_jump - 1]
     return replace(points, mass=mass)
@@ -85,8 +86,8 @@ def assemble(
     if not (np.diff(mass[..., -1], axis=1) < 0).all():
         raise ValueError("The last mass must fall with age: it sets white dwarfs' lifetimes.")
 
-    # Most clusters that get fitted are older than 30 Myr and not very poor in metals.
-    typical = np.ix_(feh > -0.8, log_age > 7.5)
+    # Most clusters that get fitted are older than 20 Myr and not very poor in metals.
+    typical = np.ix_(feh > -0.8, log_age > 7.3)
     brightness, blue, red = (magnitudes[typical][..., bands.index(band)] for band in diagram)
     points = np.stack([blue - red, brightness], axis=-1).reshape(-1, mass.shape[-1], 2)
     phase = layout.phases()

@@ -8,7 +8,7 @@ from cmdjax.grids.curve import Curve
 
 # Rises in log Teff below this are rounding in the tables.
 _SMALLEST_HOOK = 0.001
-# In dex of luminosity above the turn-off. The giant branch's bump, which also turns blue, is higher.
+# In dex of luminosity above the turn-off. The giants' bump, which also turns blue, is higher.
 _HIGHEST_HOOK = 0.9
 _GIANT_LOG_TEFF = 3.55
 # In dex of luminosity. The tables list no stars in the helium flash, so one step falls this far.
@@ -89,6 +89,8 @@ def _find_giant_base(curve: Curve, hook_blue: float, giant_tip: float) -> float:
 def _find_helium_start(curve: Curve, giant_tip: float, end: float) -> float:
     tip = int(giant_tip)
     drops = -np.diff(curve.log_luminosity[tip : min(tip + 4, int(end)) + 1])
-    if drops.size and drops.max() > _FLASH_DROP:
-        return curve.part_way(tip + int(drops.argmax()) + 1, end, _SETTLING_SHARE / 3)
+    # Where the two share a mass, a table may list the tip and the branch alternately.
+    flashes = np.flatnonzero(drops > _FLASH_DROP)
+    if flashes.size:
+        return curve.part_way(tip + int(flashes[-1]) + 1, end, _SETTLING_SHARE / 3)
     return curve.part_way(giant_tip, end, _SETTLING_SHARE)

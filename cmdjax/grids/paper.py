@@ -49,7 +49,8 @@ def _compile_isochrones() -> IsochroneGrid:
 
 def _resample_girardi(curve: Curve) -> Curve:
     # The thermally pulsing phase is synthetic, and listed in much finer steps of luminosity.
-    end = int(np.flatnonzero(np.diff(curve.log_luminosity) > 0.03)[-1]) + 1
+    coarse = np.diff(curve.log_luminosity) > 0.04
+    end = int(np.flatnonzero(coarse[:-1] & coarse[1:])[-1]) + 2
     hook = find_hook(curve, end)
     tip = find_giant_tip(curve, hook[1], end)
     landmarks = complete_landmarks(curve, hook, tip, curve.part_way(tip, end, 0.92), end)

@@ -13,7 +13,7 @@ from cmdjax.grids.storage import read_table, write_table
 from cmdjax.grids.tables import ExtinctionTable, IsochroneGrid, ModelTables, WhiteDwarfGrid
 
 # Raise this whenever compiling gives different tables, so that no cache serves stale ones.
-COMPILER_VERSION = 1
+COMPILER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -96,5 +96,6 @@ def _compile_paper() -> None:
     # Imported here because pooch and SciPy take longer to import than a table takes to load.
     from cmdjax.grids.paper import compile_paper
 
-    for part, table in zip(_PARTS, compile_paper(), strict=True):
-        write_table(table, _cached_file("paper", part))
+    tables = compile_paper()
+    for index, part in enumerate(_PARTS):
+        write_table(tables[index], _cached_file("paper", part))

@@ -14,7 +14,7 @@ from cmdjax.grids.tables import ExtinctionTable, IsochroneGrid, WhiteDwarfGrid
 Table = TypeVar("Table", IsochroneGrid, WhiteDwarfGrid, ExtinctionTable)
 
 # The large fields are rounded to these steps, far below the sources' own accuracy.
-_STEPS = {"magnitudes": 2e-4, "log_teff": 1e-5}
+_STEPS = {"magnitudes": 5e-4, "log_teff": 1e-5}
 
 
 def write_table(table: IsochroneGrid | WhiteDwarfGrid | ExtinctionTable, path: Path) -> None:
@@ -37,7 +37,8 @@ def read_table(kind: type[Table], content: bytes) -> Table:
         for name, values in stored.items():
             arrays[name] = _unpack(values, name) if _is_packed(name, values) else values
             arrays[name].flags.writeable = False
-    return kind(**arrays | {"bands": tuple(arrays["bands"].tolist())})
+    arrays["bands"] = tuple(arrays["bands"].tolist())
+    return kind(**arrays)
 
 
 def _is_packed(name: str, values: np.ndarray) -> bool:
