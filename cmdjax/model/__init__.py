@@ -1,0 +1,1 @@
+"""The statistical model: tracks, likelihood, selection, priors and the NumPyro program."""

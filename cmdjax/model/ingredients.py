@@ -1,0 +1,14 @@
+"""Which parts of the model are switched on."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Ingredients:
+    """Each combination compiles to its own program."""
+
+    binaries: bool = True
+    field: bool = True
+    model_error: bool = True
+    helium_atmospheres: bool = True
+    parallaxes: bool = False

@@ -1,0 +1,88 @@
+"""Priors on the cluster's parameters and on everything else that is fitted."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jaxtyping import Array, ArrayLike, Float
+
+from cmdjax.model.ingredients import Ingredients
+from cmdjax.model.selection import MASS_FUNCTION_KNOTS
+
+Parameters = dict[str, Any]
+
+
+class _StudentT4(dist.StudentT):
+    """Four degrees of freedom, for which the CDF and its inverse are elementary."""
+
+    def cdf(self, value: ArrayLike) -> Array:
+        x = (value - self.loc) / self.scale
+        sine = x / jnp.sqrt(4 + x * x)
+        return 0.5 + sine * (3 - sine * sine) / 4
+
+    def icdf(self, q: ArrayLike) -> Array:
+        sine = 2 * jnp.sin(jnp.arcsin(2 * jnp.asarray(q) - 1) / 3)
+        return self.loc + self.scale * 2 * sine / jnp.sqrt(1 - sine * sine)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Prior:
+    """A cluster parameter's prior, cut to the range from ``low`` to ``high``."""
+
+    shape: Literal["uniform", "normal", "student-t", "fixed"] = field(metadata={"static": True})
+    low: float
+    high: float
+    centre: float = 0.0
+    width: float = 1.0
+
+    def distribution(self) -> dist.Distribution:
+        if self.shape == "uniform":
+            return dist.Uniform(self.low, self.high)
+        base = (
+            dist.Normal(self.centre, self.width)
+            if self.shape == "normal"
+            else _StudentT4(4.0, self.centre, self.width)
+        )
+        return dist.TwoSidedTruncatedDistribution(base, self.low, self.high)
+
+
+class Nuisance(NamedTuple):
+    """A prior that is normal in the value itself, its log or its log odds."""
+
+    scale: Literal["linear", "log", "logit"]
+    median: float | tuple[float, ...]
+    sd: float
+
+    def value(self, z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        """The value that lies ``z`` standard deviations from the median."""
+        median, shift = np.asarray(self.median), self.sd * z
+        if self.scale == "logit":
+            return jax.nn.sigmoid(np.log(median / (1 - median)) + shift)
+        return median * jnp.exp(shift) if self.scale == "log" else median + shift
+
+
+def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
+    """One set serves every cluster. Triples are for bright, middling and faint stars."""
+    # Relative to the IMF's count: real lists lose white dwarfs, or are built around them.
+    priors = {"wd_abundance": Nuisance("log", 1.0, 2.0)}
+    if ingredients.helium_atmospheres:
+        priors["db_fraction"] = Nuisance("logit", 0.1, 1.0)
+    if ingredients.binaries:
+        priors["binary_fraction"] = Nuisance("logit", 0.35, 0.8)
+        priors["mass_ratio_power"] = Nuisance("log", 1.0, 0.4)
+    if ingredients.field:
+        priors["field_fraction"] = Nuisance("logit", 0.05, 1.0)
+    if ingredients.model_error:
+        priors["band_scatter"] = Nuisance("log", (0.007, 0.005, 0.010), 0.7)
+        priors["grey_scatter"] = Nuisance("log", (0.08, 0.04, 0.10), 0.6)
+        priors["a_v_scatter"] = Nuisance("log", 0.04, 0.8)
+        priors["mass_function_steps"] = Nuisance("linear", (0.0,) * (MASS_FUNCTION_KNOTS - 1), 0.8)
+    if ingredients.parallaxes:
+        priors["depth_pc"] = Nuisance("log", 4.0, 0.7)
+        if ingredients.model_error:
+            priors["parallax_error_factor"] = Nuisance("log", 1.15, 0.2)
+    return priors

@@ -1,0 +1,62 @@
+"""The stars of a catalogue, as the arrays that the likelihood reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int
+
+from cmdjax.catalog import Catalog
+from cmdjax.model.field import log_field_density
+from cmdjax.model.selection import Selection
+
+
+class Stars(NamedTuple):
+    """Star is the last axis throughout. Missing measurements have ``seen`` 0 and finite filler.
+
+    ``brightness`` is the magnitude in the selection's band, estimated where it is missing.
+    """
+
+    values: Float[ArrayLike, "measurement star"]
+    errors: Float[ArrayLike, "measurement star"]
+    seen: Float[ArrayLike, "measurement star"]
+    brightness: Float[ArrayLike, " star"]
+    parallax: Float[ArrayLike, " star"]
+    parallax_error: Float[ArrayLike, " star"]
+    has_parallax: Float[ArrayLike, " star"]
+    membership: Float[ArrayLike, " star"]
+    log_field: Float[ArrayLike, " star"]
+
+    def take(self, index: Int[np.ndarray, "*chunk row"]) -> "Stars":
+        """Some of the stars, on the host. Leading axes of ``index`` lead in the result."""
+        taken = (np.asarray(column)[..., index] for column in self)
+        return Stars(*(np.moveaxis(x, 0, -2) if x.ndim > index.ndim else x for x in taken))
+
+
+def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog | None) -> Stars:
+    """Arrays for a catalogue whose every star has some photometry."""
+    seen = np.isfinite(catalog.values)
+    parallax, parallax_error = (catalog.parallaxes or np.full((2, len(catalog)), np.nan))[:2]
+    has_parallax = np.isfinite(parallax)
+    return Stars(
+        values=np.where(seen, catalog.values, 0.0).T,
+        errors=np.where(seen, catalog.errors, 1.0).T,
+        seen=seen.T.astype(float),
+        brightness=_brightness(catalog.values, int(selection.measurement)),
+        parallax=np.where(has_parallax, parallax, 1.0),
+        parallax_error=np.where(has_parallax, parallax_error, 1e3),
+        has_parallax=has_parallax.astype(float),
+        membership=np.ones(len(catalog)) if catalog.membership is None else catalog.membership,
+        log_field=log_field_density(catalog, selection, field_sample),
+    )
+
+
+def _brightness(values: Float[np.ndarray, "star measurement"], column: int) -> Float[np.ndarray, " star"]:
+    """One column, its gaps filled from the stars of the same rank in another."""
+    known = values[:, column]
+    filled = known.copy()
+    for other in values.T:
+        both = np.isfinite(known) & np.isfinite(other)
+        gaps = np.isnan(filled) & np.isfinite(other)
+        if both.any():
+            filled[gaps] = np.interp(other[gaps], np.sort(other[both]), np.sort(known[both]))
+    return np.where(np.isnan(filled), np.nanmedian(known), filled)

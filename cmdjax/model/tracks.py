@@ -1,0 +1,128 @@
+"""A cluster as weighted polylines through the space of its measurements."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from cmdjax.model.offset import hat_weights, offset_along
+from cmdjax.model.priors import Parameters
+from cmdjax.model.problem import Problem
+from cmdjax.stellar.imf import log_imf
+from cmdjax.stellar.isochrone import Track, isochrone
+from cmdjax.stellar.models import Cluster
+from cmdjax.stellar.photometry import combined_light, observe
+from cmdjax.stellar.white_dwarf import white_dwarfs
+
+
+class Kind(IntEnum):
+    """What a star is."""
+
+    FIELD = 0
+    SINGLE = 1
+    BINARY = 2
+    DA = 3
+    DB = 4
+
+
+class Traits(NamedTuple):
+    """What can be said of a star at a point on a track. NaN where it does not apply."""
+
+    kind: Float[Array, "*n"]
+    mass: Float[Array, "*n"]
+    mass_ratio: Float[Array, "*n"]
+    log_teff: Float[Array, "*n"]
+    wd_mass: Float[Array, "*n"]
+    log_cooling_age: Float[Array, "*n"]
+
+
+class Family(NamedTuple):
+    """Tracks that share their masses. Density is per unit of initial mass."""
+
+    values: Float[Array, "track node measurement"]
+    log_density: Float[Array, "track node"]
+    mass_step: Float[Array, " node-1"]
+    traits: Traits
+
+
+def cluster_of(parameters: Parameters) -> Cluster:
+    return Cluster(*(parameters[name] for name in Cluster._fields))
+
+
+def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
+    """Living stars (single, then each mass ratio) and white dwarfs (DA, then DB)."""
+    cluster, models, resolution = cluster_of(parameters), problem.models, problem.resolution
+    living = isochrone(cluster, models)
+    if np.size(resolution.eeps) < len(living.mass):
+        living = living.through(jnp.asarray(resolution.eeps))
+    if problem.ingredients.model_error:
+        giant = jnp.asarray(resolution.giant_share)
+        offset = offset_along(living.log_teff, giant, parameters["offset"])
+        living = living._replace(magnitudes=living.magnitudes + offset)
+    return (
+        _living_family(observe(living, cluster, models), parameters, problem),
+        _white_dwarf_family(living.mass[-1], parameters, problem),
+    )
+
+
+def _living_family(single: Track, parameters: Parameters, problem: Problem) -> Family:
+    light = single.magnitudes[None]
+    ratios, shares = jnp.zeros(1), jnp.ones(1)
+    if problem.ingredients.binaries:
+        edges = jnp.asarray(problem.resolution.mass_ratio_edges)
+        centres = (edges[1:] + edges[:-1]) / 2
+        binaries = combined_light(single.magnitudes, single.at(centres[:, None] * single.mass))
+        fraction = parameters["binary_fraction"]
+        in_bin = jnp.diff(edges[1:] ** parameters["mass_ratio_power"], prepend=0.0)
+        light = jnp.concatenate([light, binaries])
+        ratios = jnp.concatenate([ratios, centres])
+        shares = jnp.concatenate([shares - fraction, fraction * in_bin])
+
+    values = _measure(light, problem)
+    log_density = _log_mass_function(single.mass, values[0], parameters, problem)
+    kind = jnp.where(ratios > 0, float(Kind.BINARY), float(Kind.SINGLE))
+    absent = jnp.array(jnp.nan)
+    traits = Traits(kind[:, None], single.mass, ratios[:, None], single.log_teff, absent, absent)
+    return Family(values, log_density + jnp.log(shares)[:, None], single.mass_step, traits)
+
+
+def _white_dwarf_family(last_mass: Float[Array, ""], parameters: Parameters, problem: Problem) -> Family:
+    cluster, models = cluster_of(parameters), problem.models
+    dwarfs = white_dwarfs(cluster, models, last_mass, problem.resolution.white_dwarf_nodes)
+    tracks, shares = [dwarfs.da], jnp.ones(1)
+    if problem.ingredients.helium_atmospheres:
+        tracks.append(dwarfs.db)
+        shares = jnp.stack([1 - parameters["db_fraction"], parameters["db_fraction"]])
+
+    values = _measure(jnp.stack([observe(t, cluster, models).magnitudes for t in tracks]), problem)
+    log_density = _log_mass_function(dwarfs.da.mass, values[0], parameters, problem)
+    traits = Traits(
+        kind=jnp.array([[Kind.DA], [Kind.DB]], dtype=float)[: len(tracks)],
+        mass=dwarfs.da.mass,
+        mass_ratio=jnp.zeros(()),
+        log_teff=jnp.stack([track.log_teff for track in tracks]),
+        wd_mass=dwarfs.final_mass,
+        log_cooling_age=dwarfs.log_cooling_age,
+    )
+    log_shares = jnp.log(shares * parameters["wd_abundance"])[:, None]
+    return Family(values, log_density + log_shares, dwarfs.da.mass_step, traits)
+
+
+def _measure(light: Float[Array, "*n band"], problem: Problem) -> Float[Array, "*n measurement"]:
+    return jnp.dot(light, jnp.transpose(problem.projection), precision="highest")
+
+
+def _log_mass_function(
+    mass: Float[Array, " node"],
+    values: Float[Array, "node measurement"],
+    parameters: Parameters,
+    problem: Problem,
+) -> Float[Array, " node"]:
+    """The IMF, bent by what the cluster and the catalogue have lost at each brightness."""
+    if not problem.ingredients.model_error:
+        return log_imf(mass)
+    bends = jnp.cumulative_sum(parameters["mass_function_steps"], include_initial=True)
+    weights = hat_weights(values[:, problem.selection.measurement], problem.selection.knots)
+    return log_imf(mass) + (weights * bends).sum(axis=1)

@@ -1,0 +1,1 @@
+"""Finding the posterior and drawing from it."""

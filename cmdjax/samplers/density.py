@@ -1,0 +1,107 @@
+"""The NumPyro program as a density over one unconstrained vector, and its compiled stages."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+from numpyro.handlers import substitute
+from numpyro.infer.util import log_density as program_log_density
+
+from cmdjax.model.likelihood import PairList
+from cmdjax.model.population import Population, populate, segment_ends
+from cmdjax.model.priors import Parameters
+from cmdjax.model.problem import Problem
+from cmdjax.model.program import cluster_model, nuisance_shapes, sample_parameters
+from cmdjax.model.tracks import Traits, families
+from cmdjax.stage import stage
+
+CLUSTER_PARAMETERS = ("log_age", "feh", "modulus", "modulus_v", "a_v")
+_BATCH = 512
+
+
+class Space(NamedTuple):
+    """A problem, with coordinates: its free cluster parameters, then its unit normal sites.
+
+    A cluster parameter equals its coordinate, except within about ``softness`` of a bound. The
+    usual logistic map would bend the posterior's long straight ridges.
+    """
+
+    problem: Problem
+    softness: Float[ArrayLike, " free"]
+
+
+def free_parameters(problem: Problem) -> list[str]:
+    """The cluster parameters that are sampled, in the order of their coordinates."""
+    priors = problem.priors
+    return [name for name in CLUSTER_PARAMETERS if name in priors and priors[name].shape != "fixed"]
+
+
+def dimension(problem: Problem) -> int:
+    sizes = [np.prod(shape, dtype=int) for shape in nuisance_shapes(problem).values()]
+    return len(free_parameters(problem)) + int(sum(sizes))
+
+
+def _sites(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Float[Array, ""]]:
+    """The program's sample sites, and the log Jacobian of the map to them."""
+    free = free_parameters(space.problem)
+    low = jnp.array([space.problem.priors[name].low for name in free])
+    high = jnp.array([space.problem.priors[name].high for name in free])
+    z = point[: len(free)]
+    above, below = (z - low) / space.softness, (high - z) / space.softness
+    bent = z + space.softness * (jax.nn.softplus(-above) - jax.nn.softplus(-below))
+    log_jacobian = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below)
+    log_jacobian += jnp.log(-jnp.expm1((low - high) / space.softness))
+
+    sites = dict(zip(free, jnp.clip(bent, low, high), strict=True))
+    start = len(free)
+    for name, shape in nuisance_shapes(space.problem).items():
+        size = np.prod(shape, dtype=int)
+        sites[f"{name}_z"] = point[start : start + size].reshape(shape)
+        start += size
+    return sites, log_jacobian.sum()
+
+
+def _parameters(point: Float[Array, " dim"], space: Space) -> Parameters:
+    return substitute(sample_parameters, _sites(point, space)[0])(space.problem)
+
+
+@jax.jit
+@jax.value_and_grad
+def shared_value_and_gradient(point: Float[Array, " dim"], space: Space, pairs: PairList) -> Float[Array, ""]:
+    """The log posterior and its gradient, traced once for all the stages that use it."""
+    sites, log_jacobian = _sites(point, space)
+    return program_log_density(cluster_model, (space.problem, pairs), {}, sites)[0] + log_jacobian
+
+
+@stage
+def value_and_gradient(
+    point: Float[Array, " dim"], space: Space, pairs: PairList
+) -> tuple[Float[Array, ""], Float[Array, " dim"]]:
+    return shared_value_and_gradient(point, space, pairs)
+
+
+@stage
+def predict(point: Float[Array, " dim"], space: Space) -> tuple[Population, Float[Array, "2 segment trait"]]:
+    """The population at a point, and the `Traits` at the start and the end of each segment."""
+    parameters = _parameters(point, space)
+    tracks = families(parameters, space.problem)
+
+    def at_nodes(traits: Traits, shape: tuple[int, ...]) -> Float[Array, "track node trait"]:
+        return jnp.stack([jnp.broadcast_to(trait, shape) for trait in traits], axis=-1)
+
+    ends = segment_ends([at_nodes(family.traits, family.log_density.shape) for family in tracks])
+    return populate(tracks, parameters, space.problem), jnp.stack(ends)
+
+
+_parameter_batch = stage(jax.vmap(_parameters, (0, None)))
+
+
+def parameters_at(points: Float[np.ndarray, "*n dim"], space: Space) -> dict[str, np.ndarray]:
+    """Every named parameter at each of any number of points."""
+    flat = points.reshape(-1, points.shape[-1])
+    padded = np.pad(flat, ((0, -len(flat) % _BATCH), (0, 0)), mode="edge")
+    batches = [_parameter_batch(batch, space) for batch in padded.reshape(-1, _BATCH, flat.shape[1])]
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts, dtype=float)[: len(flat)], *batches)
+    return {name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in joined.items()}

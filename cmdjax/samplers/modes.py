@@ -1,0 +1,126 @@
+"""Climbing from the search's candidates to the posterior's modes, and measuring their shape."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from scipy.optimize import minimize
+
+from cmdjax.model.likelihood import PairList
+from cmdjax.model.problem import Problem
+from cmdjax.parallel import thread_map
+from cmdjax.samplers.density import Space, dimension, free_parameters, parameters_at, value_and_gradient
+from cmdjax.samplers.pairs import PairFinder
+
+_FIRST_WIDTH = 0.02
+_FIRST_NUISANCE_WIDTH = 0.3
+_MOST_ROUNDS = 12
+_SETTLED_GAIN = 0.5
+# Modes closer than this many sd are one, and those this far below the best have no weight.
+_SAME_MODE = 3.0
+_WEIGHTLESS = 7.0
+
+
+class Mode(NamedTuple):
+    """A Gaussian approximation: ``centre + axes @ unit normals``."""
+
+    centre: Float[np.ndarray, " dim"]
+    axes: Float[np.ndarray, "dim dim"]
+    log_peak: float = -np.inf
+
+    def draw(self, count: int, rng: np.random.Generator, inflation: float = 1.0) -> Float[np.ndarray, "count dim"]:
+        return self.centre + inflation * rng.standard_normal((count, len(self.centre))) @ self.axes.T
+
+    def distance(self, points: Float[np.ndarray, "*n dim"], free: int) -> Float[np.ndarray, "*n"]:
+        """From the centre in sd, counting only the ``free`` cluster parameters."""
+        offsets = (points - self.centre)[..., :free]
+        precision = np.linalg.inv(self.axes[:free] @ self.axes[:free].T)
+        return np.sqrt((offsets @ precision * offsets).sum(axis=-1))
+
+
+def find_modes(
+    candidates: Float[np.ndarray, "candidate free"],
+    problem: Problem,
+    finder: PairFinder,
+    rng: np.random.Generator,
+) -> tuple[list[Mode], Space]:
+    """The distinct modes that may hold weight, the highest first, and coordinates that suit it."""
+    free = candidates.shape[1]
+    widths = np.full(dimension(problem), _FIRST_NUISANCE_WIDTH)
+    widths[:free] = _FIRST_WIDTH
+    space = Space(problem, jax.device_put(widths[:free] / 4))
+
+    def start(candidate: np.ndarray, nuisances: np.ndarray) -> Mode:
+        return Mode(np.concatenate([candidate, nuisances]), np.diag(widths))
+
+    modes = [_climb(start(candidates[0], np.zeros(len(widths) - free)), [], space, finder, rng)]
+    for candidate in candidates[1:]:
+        modes.append(_climb(start(candidate, modes[0].centre[free:]), modes, space, finder, rng))
+    modes = _distinct(modes, free)
+
+    # Near a bound, the posterior is closest to Gaussian when the bend is as wide as it is.
+    for _ in range(2):
+        values = parameters_at(modes[0].draw(200, rng), space)
+        spread = np.array([values[name].std() for name in free_parameters(problem)])
+        space = Space(problem, jax.device_put(np.maximum(spread, 1e-4)))
+        modes[0] = _climb(modes[0], [], space, finder, rng)
+    others = [_climb(mode, modes[:1], space, finder, rng) for mode in modes[1:]]
+    return _distinct([modes[0], *others], free), space
+
+
+def _distinct(modes: list[Mode], free: int) -> list[Mode]:
+    kept: list[Mode] = []
+    for mode in sorted(modes, key=lambda mode: -mode.log_peak):
+        if not kept or not _redundant(mode, kept, free, _WEIGHTLESS):
+            kept.append(mode)
+    return kept
+
+
+def _redundant(mode: Mode, others: list[Mode], free: int, margin: float) -> bool:
+    return any(
+        mode.log_peak < other.log_peak - margin
+        or (mode.log_peak < other.log_peak + 1 and other.distance(mode.centre, free) < _SAME_MODE)
+        for other in others
+    )
+
+
+def _climb(mode: Mode, known: list[Mode], space: Space, finder: PairFinder, rng: np.random.Generator) -> Mode:
+    """Alternate between listing pairs, measuring curvature and quasi-Newton steps.
+
+    A list understates the density away from where it was made, so every round is uphill.
+    """
+    for _ in range(_MOST_ROUNDS):
+        pairs = finder.cover([mode.centre, *mode.draw(2, rng)], space).pairs
+        axes, reshaped = _measure_axes(mode, space, pairs)
+        mode, gain = _ascend(mode._replace(axes=axes), space, pairs)
+        if gain < _SETTLED_GAIN and not reshaped:
+            break
+        if _redundant(mode, known, np.size(space.softness), _WEIGHTLESS + 3 * gain + 5):
+            break
+    return mode
+
+
+def _measure_axes(mode: Mode, space: Space, pairs: PairList) -> tuple[Float[np.ndarray, "dim dim"], bool]:
+    """New axes from the gradient's change over one sd, and whether they differ much from the old.
+
+    The Hessian at a point feels every corner of the tracks, and may not even be definite.
+    """
+    probes = mode.centre + np.concatenate([mode.axes.T, -mode.axes.T])
+    gradients = thread_map(lambda point: value_and_gradient(point, space, pairs)[1], probes)
+    ahead, behind = np.split(np.array(gradients, float), 2)
+    curvature = (behind - ahead) @ mode.axes / 2
+    stiffness, turn = np.linalg.eigh((curvature + curvature.T) / 2)
+    stiffness = np.maximum(np.abs(stiffness), 0.1)
+    return mode.axes @ turn / np.sqrt(stiffness), bool(np.abs(np.log(stiffness)).max() > np.log(4))
+
+
+def _ascend(mode: Mode, space: Space, pairs: PairList) -> tuple[Mode, float]:
+    def cost(step: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = value_and_gradient(mode.centre + mode.axes @ step, space, pairs)
+        return -float(value), -np.asarray(gradient) @ mode.axes
+
+    still = np.zeros_like(mode.centre)
+    options = {"maxfun": 40, "gtol": 0.05, "maxls": 8}
+    found = minimize(cost, still, jac=True, method="L-BFGS-B", options=options)
+    return Mode(mode.centre + mode.axes @ found.x, mode.axes, -found.fun), cost(still)[0] - found.fun

@@ -1,0 +1,110 @@
+"""From a problem to draws: search, climb, warm up, then sample until the target is met."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from cmdjax.grids import ModelTables
+from cmdjax.model.problem import Problem
+from cmdjax.model.stars import Stars
+from cmdjax.samplers.chains import CHAINS, Chains
+from cmdjax.samplers.density import CLUSTER_PARAMETERS, Space, parameters_at
+from cmdjax.samplers.diagnostics import ess_bulk, r_hat
+from cmdjax.samplers.modes import find_modes
+from cmdjax.samplers.nuts import Transitions
+from cmdjax.samplers.pairs import Listing, PairFinder
+from cmdjax.samplers.search import search
+from cmdjax.samplers.star_draws import draw_stars
+
+# Called with what is going on, and how much of the sampling is done, from 0 to 1.
+Report = Callable[[str, float], None]
+
+R_HAT_LIMIT = 1.01
+DIVERGENT_LIMIT = 0.01
+# In log likelihood: how much what the pair list leaves out may vary over the posterior.
+PAIR_ERROR_LIMIT = 0.3
+DRAWS_PER_ESS_LIMIT = 12
+_FEWEST_DRAWS = 100
+_ACCEPTANCE_BY_ATTEMPT = (0.8, 0.9, 0.95)
+
+
+class Draws(NamedTuple):
+    """The chains after warm-up, and what is needed to judge and to extend them."""
+
+    transitions: Transitions
+    parameters: dict[str, Float[np.ndarray, "chain draw *shape"]]
+    mode: Int[np.ndarray, "chain draw"]
+    pair_error: float
+    space: Space
+    listing: Listing
+    seconds: float
+    cpu_seconds: float
+
+
+def sample_posterior(
+    problem: Problem, stars: Stars, tables: ModelTables, ess: int, rng: np.random.Generator, report: Report
+) -> Draws:
+    """Draw until every cluster parameter has a bulk ESS of ``ess``, or a cap is reached."""
+    report("Searching the prior", 0.0)
+    candidates = search(problem, stars, tables, rng)
+    report("Climbing to the best fit", 0.0)
+    finder = PairFinder(stars)
+    chains = Chains(*find_modes(candidates, jax.device_put(problem), finder, rng), finder, rng)
+
+    history = None
+    for chains.acceptance in _ACCEPTANCE_BY_ATTEMPT:
+        report("Warming up", 0.0)
+        chains.warm_up(history)
+        draws = _sample(chains, ess, chains.acceptance < _ACCEPTANCE_BY_ATTEMPT[-1], report)
+        history = draws.transitions
+        if draws.pair_error > PAIR_ERROR_LIMIT:
+            chains.thoroughness *= 30
+        elif not _needs_tuning(history, draws.parameters):
+            break
+    return draws
+
+
+def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws:
+    started, cpu_started = time.perf_counter(), time.process_time()
+    cap = max(DRAWS_PER_ESS_LIMIT * ess // CHAINS, 10 * _FEWEST_DRAWS)
+    history = chains.advance(_FEWEST_DRAWS)
+    while True:
+        parameters = parameters_at(np.asarray(history.state.point), chains.space)
+        least_ess, worst_r_hat = _mixing(parameters)
+        report("Sampling", min(least_ess / ess, 1.0))
+        length = np.shape(history.energy)[1]
+        if length >= cap or (least_ess >= ess and worst_r_hat <= R_HAT_LIMIT):
+            break
+        if may_retune and _needs_tuning(history, parameters):
+            break
+        more = np.clip(1.05 * ess / least_ess - 1, 0.2, 1.0) * length
+        block = chains.advance(min(int(more), cap - length))
+        history = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), history, block)
+    seconds = time.perf_counter() - started, time.process_time() - cpu_started
+
+    points = np.asarray(history.state.point)
+    error = _pair_error(chains, chains.landmarks(points.reshape(-1, points.shape[-1])))
+    return Draws(history, parameters, chains.nearest_mode(points), error, chains.space, chains.listing, *seconds)
+
+
+def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:
+    """The least ESS and the worst R-hat of the cluster parameters that move."""
+    moving = [parameters[name] for name in CLUSTER_PARAMETERS if np.ptp(parameters[name]) > 0]
+    return min(map(ess_bulk, moving), default=np.inf), max(map(r_hat, moving), default=1.0)
+
+
+def _needs_tuning(history: Transitions, parameters: dict[str, np.ndarray]) -> bool:
+    """Whether more draws with these settings would be wasted."""
+    slow = _mixing(parameters)[0] < np.size(history.energy) / DRAWS_PER_ESS_LIMIT
+    return bool(slow or np.mean(history.diverging) > DIVERGENT_LIMIT)
+
+
+def _pair_error(chains: Chains, points: Float[np.ndarray, "n dim"]) -> float:
+    """The most that the listed likelihood's shortfall departs from its usual value."""
+    listed = draw_stars(points, chains.space, chains.listing, chains.rng)[1]
+    shortfall = (chains.finder.log_likelihoods(points, chains.space) - listed).sum(axis=1)
+    return float(np.abs(shortfall - np.median(shortfall)).max())

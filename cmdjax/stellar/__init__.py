@@ -1,0 +1,1 @@
+"""G(mass, cluster): from a star's initial mass to its apparent magnitudes, in JAX."""

@@ -1,0 +1,58 @@
+"""Interpolation on the model grids: cubic Hermite in age and [Fe/H], linear in fine tables."""
+
+from typing import NamedTuple
+
+import interpax
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+
+class Axis(NamedTuple):
+    """An evenly spaced axis."""
+
+    start: Float[ArrayLike, ""]
+    step: Float[ArrayLike, ""]
+
+    def locate(
+        self, x: Float[ArrayLike, "*n"], size: int
+    ) -> tuple[Int[Array, "*n"], Float[Array, "*n"]]:
+        """The cell that holds ``x``, and the position in it: outside 0 to 1 beyond the ends."""
+        position = (jnp.asarray(x) - self.start) / self.step
+        cell = jnp.clip(jnp.floor(position), 0, size - 2)
+        return cell.astype(int), position - cell
+
+
+def locate(
+    nodes: Float[Array, " node"], x: Float[ArrayLike, "*n"]
+) -> tuple[Int[Array, "*n"], Float[Array, "*n"], Float[Array, "*n"]]:
+    """The cell of rising ``nodes`` that holds ``x``, the position in it, and its width."""
+    x = jnp.asarray(x)
+    cell = jnp.searchsorted(nodes[1:-1], x, side="right", method="compare_all")
+    low = nodes[cell]
+    width = nodes[cell + 1] - low
+    return cell, (x - low) / jnp.where(width > 0, width, 1.0), width
+
+
+def hermite_weights(t: Float[Array, "*n"], width: Float[ArrayLike, "*#n"]) -> Float[Array, "2 2 *n"]:
+    """Weights of (lower, upper) node by (value, slope), at position ``t`` in a cell."""
+    rise = t * t * (3 - 2 * t)
+    bulge = t * (1 - t) * width
+    return jnp.array([[1 - rise, bulge * (1 - t)], [rise, -bulge * t]])
+
+
+def between(
+    table: Float[Array, "node channel"], cell: Int[Array, "*n"], t: Float[Array, "*n"]
+) -> Float[Array, "*n channel"]:
+    """Rows of ``table`` interpolated linearly."""
+    low, high = (table.at[cell + step].get(mode="promise_in_bounds") for step in (0, 1))
+    return low + t[..., None] * (high - low)
+
+
+@jax.jit
+def with_slopes(
+    feh: Float[Array, " feh"], log_age: Float[Array, " age"], values: Float[Array, "feh age *rest"]
+) -> Float[Array, "feh 2 age 2 *rest"]:
+    """Values with the slopes that make their Hermite interpolant C1 and free of overshoot."""
+    by_feh = jnp.stack([values, interpax.approx_df(feh, values, "monotonic", 0)], axis=1)
+    return jnp.stack([by_feh, interpax.approx_df(log_age, by_feh, "monotonic", 2)], axis=3)

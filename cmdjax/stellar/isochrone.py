@@ -1,0 +1,55 @@
+"""Stars that still burn fuel: the isochrone at any age and [Fe/H]."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from cmdjax.stellar.interpolation import between, hermite_weights, locate
+from cmdjax.stellar.models import Cluster, Models
+
+# Keeps the logarithm of a step finite where no star lies.
+SMALLEST_MASS_STEP = 1e-14
+
+
+class Track(NamedTuple):
+    """A polyline through magnitude space, along which initial mass rises linearly.
+
+    ``mass_step`` is carried beside ``mass`` because steps on the giant branch are smaller than
+    float32 can resolve in their sum.
+    """
+
+    mass: Float[Array, " node"]
+    mass_step: Float[Array, " node-1"]
+    log_teff: Float[Array, " node"]
+    magnitudes: Float[Array, "node band"]
+
+    def through(self, nodes: Int[Array, " kept"]) -> "Track":
+        """A coarser track through some of the nodes, which include the first and the last."""
+        merged = (jnp.arange(len(self.mass_step))[:, None] >= nodes[1:]).sum(axis=1)
+        mass_step = jax.ops.segment_sum(self.mass_step, merged, len(nodes) - 1)
+        return Track(self.mass[nodes], mass_step, self.log_teff[nodes], self.magnitudes[nodes])
+
+    def at(self, mass: Float[Array, "*n"]) -> Float[Array, "*n band"]:
+        """Magnitudes at any mass. Below the first node they fade linearly in log mass."""
+        cell, t, _ = locate(self.mass, mass)
+        fading = jnp.log(mass / self.mass[0]) / jnp.log(self.mass[1] / self.mass[0])
+        return between(self.magnitudes, cell, jnp.where(t < 0, fading, jnp.where(t > 1, 1.0, t)))
+
+
+def isochrone(cluster: Cluster, models: Models) -> Track:
+    """Absolute magnitudes from the lightest star to the end of the giant branches."""
+    feh_cell, *in_feh = locate(models.feh, cluster.feh)
+    age_cell, *in_age = locate(models.log_age, cluster.log_age)
+    zero = jnp.zeros_like(feh_cell)
+    corners = jax.lax.dynamic_slice(
+        models.isochrones,
+        (feh_cell, zero, age_cell, zero, zero, zero),
+        (2, 2, 2, 2, *models.isochrones.shape[-2:]),
+    )
+    weights = jnp.outer(hermite_weights(*in_feh), hermite_weights(*in_age))
+    channels = jnp.dot(weights.ravel(), corners.reshape(16, -1), precision="highest")
+    channels = channels.reshape(corners.shape[-2:])
+    steps = jnp.maximum(channels[0], SMALLEST_MASS_STEP)
+    return Track(jnp.cumsum(steps), steps[1:], channels[1], channels[2:].T)
