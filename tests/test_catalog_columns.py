@@ -101,6 +101,7 @@ def test_names_of_errors(error):
     [
         (["j_m", "j_msigcom", "k_m", "k_cmsig"], ("J_2M", "Ks_2M")),
         (["psfMag_u", "psfMagErr_u", "psfMag_g", "psfMagErr_g"], SDSS[:2]),
+        (["V", "eV", "B", "eB"], "VB"),
         (["Bmag", "e_B", "Vmag", "Verr"], "BV"),
     ],
 )
@@ -246,7 +247,7 @@ def test_recovery_follows_a_chain_of_colours():
 
 
 def test_quieter_colour_stays_a_colour():
-    catalog = read_catalog(with_colour("V", "B-V", ERRORS / 2))
+    catalog = read_catalog(photometry("V", **{"B-V": [0.5] * 3, "eB-V": ERRORS / 2}))
     assert catalog.measurements == ("V", "B-V")
     assert_array_equal(catalog.projection, [[0, 1], [1, -1]])
 
@@ -298,6 +299,13 @@ def test_evidence_for_dr2(column, value, reason):
     assert catalog.parallaxes.zero_point == -0.03
     assert any("DR2" in note and reason in note for note in catalog.notes)
     assert read_catalog(table, gaia_release="dr3").bands == GAIA
+
+
+def test_cross_matched_id_is_no_evidence():
+    table = photometry("BPmag Gmag RPmag", source_id=[1, 2, 3], dr2_source_id=[4, 5, 6])
+    catalog = read_catalog(table)
+    assert catalog.bands == GAIA
+    assert list(catalog.ids) == ["1", "2", "3"]
 
 
 def test_gaia_without_errors_gets_typical_ones():

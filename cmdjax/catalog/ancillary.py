@@ -22,8 +22,9 @@ _CORRECTED = r"(zpt?)?(corrected|corr?)"
 # Patterns for folded names, the most trusted first.
 _ROLE_NAMES = {
     "id": (
-        rf"{_GAIA}sourceid{_GAIA}",
-        r"source|gaia(e?dr[23])?id|gaiae?dr[23]",
+        r"sourceid",
+        r"source",
+        rf"{_GAIA}sourceid{_GAIA}|gaia(e?dr[23])?id|gaiae?dr[23]",
         r"id",
         r"designation|e?dr[23]name",
         r"(star|obj|object)(id|name)?|identifier",

@@ -31,7 +31,7 @@ class Release(NamedTuple):
 # Medians of open-cluster members; docs/catalogues.md names the catalogues.
 _MAGNITUDES = (6, 10, 14, 16, 18, 20)
 
-# Parallax zero points: Lindegren et al. (2018) for DR2 and (2021) for DR3.
+# docs/catalogues.md credits the parallax zero points.
 RELEASES = {
     "dr2": Release(
         epoch=2015.5,
@@ -112,7 +112,9 @@ def choose_release(
 
     epochs = set(map(parse_number, first_cells("refepoch") + first_cells("epoch")))
     descriptions = [table.descriptions.get(name, "").lower() for name in columns]
-    ids = [name for name in folded if re.search("source|id|name|gaia", name)]
+    # Beside a plain source id, one that names a release comes from a cross-match.
+    id_words = "name" if folded.keys() & {"source", "sourceid"} else "source|id|name|gaia"
+    ids = [name for name in folded if re.search(id_words, name)]
     evidence = {
         "the fluxes' zero point": _releases_from_fluxes(table, magnitudes),
         "the names of the photometry's columns": named("dr([23])", list(map(fold, columns))),

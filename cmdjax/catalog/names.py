@@ -147,7 +147,9 @@ def _error_stem(name: str) -> str | None:
     for form in _ERROR_FORMS:
         if match := form.fullmatch(name):
             return (match[1] + match[2]).strip("_ .")
-    # A bare "e" marks the error of a magnitude only: EBV and EBPRP are not errors.
+    # A bare "e" marks a colour's error only as in eB-V: EBV, EBPRP and e(b-v) are not errors.
+    if re.fullmatch(r"e\w+-\w+", name) and parse_colour(name[1:]):
+        return name[1:]
     if name[:1] in ("e", "E") and (parse_magnitude(name[1:]) or fold(name) == "eplx"):
         return name[1:]
     return None
