@@ -1,0 +1,34 @@
+"""Bayesian ages, metallicities, distances and stellar masses of star clusters, in JAX."""
+
+from importlib import import_module
+from typing import Any
+
+# Each public name and its module. They load on first use, so that the shell starts at once.
+_PUBLIC = {
+    "fit": "fitting",
+    "FitOptions": "options",
+    "Fit": "results.fit",
+    "load": "results.fit",
+    "simulate": "simulation",
+    "SimulateOptions": "simulation",
+    "read_catalog": "catalog",
+    "Catalog": "catalog",
+    "InputError": "errors",
+    "load_models": "stellar.models",
+    "Cluster": "stellar.models",
+    "magnitudes": "stellar.photometry",
+    "prepare": "preparation",
+    "cluster_model": "model.program",
+    "sample_parameters": "model.program",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'cmdjax' has no attribute {name!r}")
+    return getattr(import_module(f"cmdjax.{_PUBLIC[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -32,15 +32,21 @@ def log_field_density(
     size = filled.shape[1]
     blur = len(centres) ** (-1 / (size + 4)) if sample else _BLUR
     kernel = blur**2 * _robust_scatter(filled) + _NARROWEST_KERNEL**2 * np.eye(size)
-    ends = (np.asarray(selection.limits)[:, None] - centres[:, column]) / kernel[column, column] ** 0.5
+    ends = (np.asarray(selection.limits)[:, None] - centres[:, column]) / kernel[
+        column, column
+    ] ** 0.5
     selected = np.diff(stdtr(_DEGREES_OF_FREEDOM, ends), axis=0).sum()
 
     blocks = [slice(start, start + _BLOCK) for start in range(0, len(catalog), _BLOCK)]
-    density = [_log_kernel_sum(catalog.values[b], catalog.errors[b], centres, kernel) for b in blocks]
+    density = [
+        _log_kernel_sum(catalog.values[b], catalog.errors[b], centres, kernel) for b in blocks
+    ]
     photometry = np.concatenate(density) - np.log(selected)
     if catalog.parallaxes is None:
         return photometry
-    return photometry + _log_parallax_density(catalog.parallaxes, source.parallaxes or catalog.parallaxes)
+    return photometry + _log_parallax_density(
+        catalog.parallaxes, source.parallaxes or catalog.parallaxes
+    )
 
 
 def _fill_gaps(values: Float[np.ndarray, "star n"], column: int) -> Float[np.ndarray, "kept n"]:

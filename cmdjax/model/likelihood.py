@@ -74,7 +74,9 @@ def all_pairs(
     population: Population, stars: Stars, ingredients: Ingredients
 ) -> tuple[Float[Array, " star"], Float[Array, "segment star"]]:
     """Each star's log likelihood over every segment, and the log of each segment's share in it."""
-    on_segment, in_field, _ = explain(population, population.segments[:-1, None], stars, ingredients)
+    on_segment, in_field, _ = explain(
+        population, population.segments[:-1, None], stars, ingredients
+    )
     total = jnp.logaddexp(jax.nn.logsumexp(on_segment, axis=0), in_field)
     return total, on_segment - total
 
@@ -99,7 +101,9 @@ def _chunk_sum(population: Population, chunk: Chunk, ingredients: Ingredients) -
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
-def listed_pairs(population: Population, pairs: PairList, ingredients: Ingredients) -> Float[Array, ""]:
+def listed_pairs(
+    population: Population, pairs: PairList, ingredients: Ingredients
+) -> Float[Array, ""]:
     """The catalogue's log likelihood over a pair list. It has first derivatives, in reverse mode."""
 
     def add(index: Int[Array, ""], total: Float[Array, ""]) -> Float[Array, ""]:

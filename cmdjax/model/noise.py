@@ -38,7 +38,9 @@ class Whitener(NamedTuple):
     scale: Float[Array, "measurement 1 star"]
     shrinks: tuple[Float[Array, "measurement 1 star"], ...]
 
-    def __call__(self, x: Float[Array, "measurement pair #star"]) -> Float[Array, "measurement pair star"]:
+    def __call__(
+        self, x: Float[Array, "measurement pair #star"]
+    ) -> Float[Array, "measurement pair star"]:
         x = x * self.scale
         for shrink in self.shrinks:
             x = x - shrink * (shrink * x).sum(axis=0)
@@ -84,7 +86,10 @@ def star_noise(
 
 
 def excess_variance(
-    brightness: Float[Array, " n"], parameters: Parameters, directions: Directions, ingredients: Ingredients
+    brightness: Float[Array, " n"],
+    parameters: Parameters,
+    directions: Directions,
+    ingredients: Ingredients,
 ) -> Float[Array, " n"]:
     """The variance of a member's magnitude beyond its measurement error."""
     variance = jnp.zeros_like(brightness)
@@ -100,7 +105,10 @@ def _scatter_at(
     brightness: Float[Array, " n"], parameters: Parameters, directions: Directions
 ) -> tuple[Float[Array, " n"], ...]:
     below = (brightness - directions.faint_brightness) / _BLEND_WIDTH
-    faint, not_bright = jax.nn.sigmoid(below), jax.nn.sigmoid(below + _BRIGHT_ABOVE_FAINT / _BLEND_WIDTH)
+    faint, not_bright = (
+        jax.nn.sigmoid(below),
+        jax.nn.sigmoid(below + _BRIGHT_ABOVE_FAINT / _BLEND_WIDTH),
+    )
     return tuple(
         level[0] + (level[1] - level[0]) * not_bright + (level[2] - level[1]) * faint
         for level in (parameters["band_scatter"], parameters["grey_scatter"])

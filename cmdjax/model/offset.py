@@ -17,7 +17,7 @@ GIANT_KNOTS = (4000, 5000)
 _COLOUR_SD = (0.20, 0.15, 0.10, 0.05, 0.025, 0.015, 0.015, 0.02, 0.03, 0.10, 0.04)
 # Relative to that: each band's own error, and what calibration leaves of both.
 _BAND_SD = 0.35
-_CALIBRATED_SD = 0.3
+CALIBRATED_SD = 0.3
 # The band nearest this wavelength has no offset: along the sequence it would trade with mass.
 _ANCHOR_NM = 620
 
@@ -39,10 +39,14 @@ def load_calibration(models: str) -> dict[str, list[float]]:
 def offset_prior(bands: tuple[str, ...], calibration: dict[str, list[float]]) -> OffsetPrior:
     """A tilt in colour that all bands share, and a smaller error of each band's own."""
     wavenumber = np.array([1 / WAVELENGTHS[band] for band in bands])
-    anchor = np.argmin(np.abs(1 / wavenumber - _ANCHOR_NM) - [50 * (b in calibration) for b in bands])
+    anchor = np.argmin(
+        np.abs(1 / wavenumber - _ANCHOR_NM) - [50 * (b in calibration) for b in bands]
+    )
     tilt = (wavenumber - wavenumber[anchor]) / (1 / WAVELENGTHS["G_BP"] - 1 / WAVELENGTHS["G_RP"])
-    freedom = np.array([_CALIBRATED_SD if band in calibration else 1.0 for band in bands])
-    covariance = (np.outer(tilt, tilt) + _BAND_SD**2 * np.eye(len(bands))) * np.outer(freedom, freedom)
+    freedom = np.array([CALIBRATED_SD if band in calibration else 1.0 for band in bands])
+    covariance = (np.outer(tilt, tilt) + _BAND_SD**2 * np.eye(len(bands))) * np.outer(
+        freedom, freedom
+    )
 
     free = np.arange(len(bands)) != anchor
     mixing = np.zeros((len(bands) - 1, len(bands)))

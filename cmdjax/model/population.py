@@ -30,7 +30,9 @@ class Population(NamedTuple):
     parameters: Parameters
 
 
-def populate(families: tuple[Family, Family], parameters: Parameters, problem: Problem) -> Population:
+def populate(
+    families: tuple[Family, Family], parameters: Parameters, problem: Problem
+) -> Population:
     """Cut the tracks into segments, and normalise them over what the catalogue could hold."""
     selection, living = problem.selection, families[0]
     start, end = segment_ends([family.values for family in families])

@@ -79,6 +79,10 @@ def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
     if ingredients.model_error:
         priors["band_scatter"] = Nuisance("log", (0.007, 0.005, 0.010), 0.7)
         priors["grey_scatter"] = Nuisance("log", (0.08, 0.04, 0.10), 0.6)
+        priors["log_age_error"] = Nuisance("linear", 0.0, 0.04)
+        priors["feh_error"] = Nuisance("linear", 0.0, 0.05)
+        priors["modulus_error"] = Nuisance("linear", 0.0, 0.03)
+        priors["a_v_error"] = Nuisance("linear", 0.0, 0.03)
         priors["a_v_scatter"] = Nuisance("log", 0.04, 0.8)
         priors["mass_function_steps"] = Nuisance("linear", (0.0,) * (MASS_FUNCTION_KNOTS - 1), 0.8)
     if ingredients.parallaxes:

@@ -32,7 +32,9 @@ class Position(NamedTuple):
 
 
 def position(
-    offset: Float[Array, "band *pair"], direction: Float[Array, "band *pair"], slope: Float[Array, "*#pair"]
+    offset: Float[Array, "band *pair"],
+    direction: Float[Array, "band *pair"],
+    slope: Float[Array, "*#pair"],
 ) -> Position:
     """Where on the segment the star lies."""
     squared_length = (direction * direction).sum(axis=0) + _LENGTH_FLOOR
@@ -41,7 +43,9 @@ def position(
 
 
 def log_integral(
-    offset: Float[Array, "band *pair"], direction: Float[Array, "band *pair"], slope: Float[Array, "*#pair"]
+    offset: Float[Array, "band *pair"],
+    direction: Float[Array, "band *pair"],
+    slope: Float[Array, "*#pair"],
 ) -> Float[Array, "*pair"]:
     """The log of the integral, finite however far the star is from the segment.
 

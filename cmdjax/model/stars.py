@@ -50,7 +50,9 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
     )
 
 
-def _brightness(values: Float[np.ndarray, "star measurement"], column: int) -> Float[np.ndarray, " star"]:
+def _brightness(
+    values: Float[np.ndarray, "star measurement"], column: int
+) -> Float[np.ndarray, " star"]:
     """One column, its gaps filled from the stars of the same rank in another."""
     known = values[:, column]
     filled = known.copy()

@@ -48,7 +48,8 @@ class Family(NamedTuple):
 
 
 def cluster_of(parameters: Parameters) -> Cluster:
-    return Cluster(*(parameters[name] for name in Cluster._fields))
+    """Where the models are read: the true values, off by the error in the models' own scales."""
+    return Cluster(*(parameters[n] + parameters.get(f"{n}_error", 0.0) for n in Cluster._fields))
 
 
 def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
@@ -88,7 +89,9 @@ def _living_family(single: Track, parameters: Parameters, problem: Problem) -> F
     return Family(values, log_density + jnp.log(shares)[:, None], single.mass_step, traits)
 
 
-def _white_dwarf_family(last_mass: Float[Array, ""], parameters: Parameters, problem: Problem) -> Family:
+def _white_dwarf_family(
+    last_mass: Float[Array, ""], parameters: Parameters, problem: Problem
+) -> Family:
     cluster, models = cluster_of(parameters), problem.models
     dwarfs = white_dwarfs(cluster, models, last_mass, problem.resolution.white_dwarf_nodes)
     tracks, shares = [dwarfs.da], jnp.ones(1)

@@ -22,14 +22,18 @@ _WARM_UP = ((25, 0.6), (50, 0.3), (25, 0.2))
 class Chains:
     """Chains that start apart, in every mode, and the pair list that they share."""
 
-    def __init__(self, modes: list[Mode], space: Space, finder: PairFinder, rng: np.random.Generator) -> None:
+    def __init__(
+        self, modes: list[Mode], space: Space, finder: PairFinder, rng: np.random.Generator
+    ) -> None:
         self.modes, self.space, self.finder, self.rng = modes, space, finder, rng
         self.free = np.size(space.softness)
         self.acceptance = 0.8
         self.thoroughness = 1.0
         self.axes = modes[0].axes
         self.step_size = len(self.axes) ** -0.25
-        starts = [modes[chain % len(modes)].draw(1, rng, _START_INFLATION) for chain in range(CHAINS)]
+        starts = [
+            modes[chain % len(modes)].draw(1, rng, _START_INFLATION) for chain in range(CHAINS)
+        ]
         self.points = np.concatenate(starts)
         self._cover(np.concatenate([mode.draw(_COVER_POINTS // 2, rng) for mode in modes]))
 
@@ -45,7 +49,9 @@ class Chains:
     def advance(self, count: int, gain: float = 0.0) -> Transitions:
         """Move every chain. The result's leading axes are chain and draw."""
         streams = self.rng.spawn(CHAINS)
-        runs = thread_map(lambda chain: self._run(self.points[chain], count, gain, streams[chain]), range(CHAINS))
+        runs = thread_map(
+            lambda chain: self._run(self.points[chain], count, gain, streams[chain]), range(CHAINS)
+        )
         history = jax.tree.map(lambda *chains: np.stack(chains), *runs)
         self.points = history.state.point[:, -1]
         return history
@@ -57,24 +63,33 @@ class Chains:
         """Some of the points at random, then the extremes of each cluster parameter."""
         cluster = points[:, : self.free]
         extremes = np.concatenate([cluster.argmin(axis=0), cluster.argmax(axis=0)])
-        return points[np.concatenate([self.rng.integers(len(points), size=_COVER_POINTS), extremes])]
+        return points[
+            np.concatenate([self.rng.integers(len(points), size=_COVER_POINTS), extremes])
+        ]
 
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
         centres = [mode.centre for mode in self.modes]
-        self.listing = self.finder.cover([*points, *centres, *self.points], self.space, self.thoroughness)
+        self.listing = self.finder.cover(
+            [*points, *centres, *self.points], self.space, self.thoroughness
+        )
 
     def _learn(self, history: Transitions) -> None:
         points, gradients = (
-            np.reshape(x, (-1, len(self.axes))) for x in (history.state.point, history.state.gradient)
+            np.reshape(x, (-1, len(self.axes)))
+            for x in (history.state.point, history.state.gradient)
         )
         centres = np.array([mode.centre for mode in self.modes])[self.nearest_mode(points)]
         self.axes = _better_axes(self.axes, points - centres, gradients)
         self._cover(self.landmarks(centres + _COVER_INFLATION * (points - centres)))
 
     def _evaluate(self, point: Float[np.ndarray, " dim"]) -> State:
-        return State(point, *jax.device_get(value_and_gradient(point, self.space, self.listing.pairs)))
+        return State(
+            point, *jax.device_get(value_and_gradient(point, self.space, self.listing.pairs))
+        )
 
-    def _run(self, point: Float[np.ndarray, " dim"], count: int, gain: float, rng: np.random.Generator) -> Transitions:
+    def _run(
+        self, point: Float[np.ndarray, " dim"], count: int, gain: float, rng: np.random.Generator
+    ) -> Transitions:
         state = self._evaluate(point)
         tuning = Tuning(self.axes, *np.array([self.step_size, self.acceptance, gain]))
         unwhiten = np.linalg.inv(self.axes)
@@ -107,7 +122,9 @@ class Chains:
 
 
 def _better_axes(
-    axes: Float[np.ndarray, "dim dim"], offsets: Float[np.ndarray, "n dim"], gradients: Float[np.ndarray, "n dim"]
+    axes: Float[np.ndarray, "dim dim"],
+    offsets: Float[np.ndarray, "n dim"],
+    gradients: Float[np.ndarray, "n dim"],
 ) -> Float[np.ndarray, "dim dim"]:
     """The geometric mean of the draws' covariance and the inverse of their gradients'.
 

@@ -1,5 +1,6 @@
 """The NumPyro program as a density over one unconstrained vector, and its compiled stages."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from numpyro.infer.util import log_density as program_log_density
 
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.population import Population, populate, segment_ends
-from cmdjax.model.priors import Parameters
+from cmdjax.model.priors import Parameters, nuisance_priors
 from cmdjax.model.problem import Problem
 from cmdjax.model.program import cluster_model, nuisance_shapes, sample_parameters
 from cmdjax.model.tracks import Traits, families
@@ -38,29 +39,43 @@ def free_parameters(problem: Problem) -> list[str]:
     return [name for name in CLUSTER_PARAMETERS if name in priors and priors[name].shape != "fixed"]
 
 
+def nuisance_slices(problem: Problem) -> dict[str, slice]:
+    """Where each nuisance parameter's unit normals lie among the coordinates."""
+    slices, start = {}, len(free_parameters(problem))
+    for name, shape in nuisance_shapes(problem).items():
+        slices[name] = slice(start, start := start + math.prod(shape))
+    return slices
+
+
 def dimension(problem: Problem) -> int:
-    sizes = [np.prod(shape, dtype=int) for shape in nuisance_shapes(problem).values()]
-    return len(free_parameters(problem)) + int(sum(sizes))
+    return max(part.stop for part in nuisance_slices(problem).values())
 
 
 def _sites(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Float[Array, ""]]:
     """The program's sample sites, and the log Jacobian of the map to them."""
-    free = free_parameters(space.problem)
-    low = jnp.array([space.problem.priors[name].low for name in free])
-    high = jnp.array([space.problem.priors[name].high for name in free])
+    problem, free = space.problem, free_parameters(space.problem)
+    shapes = nuisance_shapes(problem)
+    sites = {
+        f"{name}_z": point[part].reshape(shapes[name])
+        for name, part in nuisance_slices(problem).items()
+    }
+
     z = point[: len(free)]
+    if problem.ingredients.model_error:
+        # The stars pin down where the models are read, far more tightly than the true values.
+        priors = nuisance_priors(problem.ingredients)
+        errors = {
+            name: priors[f"{name}_error"].value(sites[f"{name}_error_z"])
+            for name in ("log_age", "feh")
+        }
+        z -= jnp.array([errors.get(name, 0.0) for name in free])
+    low = jnp.array([problem.priors[name].low for name in free])
+    high = jnp.array([problem.priors[name].high for name in free])
     above, below = (z - low) / space.softness, (high - z) / space.softness
     bent = z + space.softness * (jax.nn.softplus(-above) - jax.nn.softplus(-below))
     log_jacobian = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below)
     log_jacobian += jnp.log(-jnp.expm1((low - high) / space.softness))
-
-    sites = dict(zip(free, jnp.clip(bent, low, high), strict=True))
-    start = len(free)
-    for name, shape in nuisance_shapes(space.problem).items():
-        size = np.prod(shape, dtype=int)
-        sites[f"{name}_z"] = point[start : start + size].reshape(shape)
-        start += size
-    return sites, log_jacobian.sum()
+    return sites | dict(zip(free, jnp.clip(bent, low, high), strict=True)), log_jacobian.sum()
 
 
 def _parameters(point: Float[Array, " dim"], space: Space) -> Parameters:
@@ -69,7 +84,9 @@ def _parameters(point: Float[Array, " dim"], space: Space) -> Parameters:
 
 @jax.jit
 @jax.value_and_grad
-def shared_value_and_gradient(point: Float[Array, " dim"], space: Space, pairs: PairList) -> Float[Array, ""]:
+def shared_value_and_gradient(
+    point: Float[Array, " dim"], space: Space, pairs: PairList
+) -> Float[Array, ""]:
     """The log posterior and its gradient, traced once for all the stages that use it."""
     sites, log_jacobian = _sites(point, space)
     return program_log_density(cluster_model, (space.problem, pairs), {}, sites)[0] + log_jacobian
@@ -83,7 +100,9 @@ def value_and_gradient(
 
 
 @stage
-def predict(point: Float[Array, " dim"], space: Space) -> tuple[Population, Float[Array, "2 segment trait"]]:
+def predict(
+    point: Float[Array, " dim"], space: Space
+) -> tuple[Population, Float[Array, "2 segment trait"]]:
     """The population at a point, and the `Traits` at the start and the end of each segment."""
     parameters = _parameters(point, space)
     tracks = families(parameters, space.problem)
@@ -102,6 +121,8 @@ def parameters_at(points: Float[np.ndarray, "*n dim"], space: Space) -> dict[str
     """Every named parameter at each of any number of points."""
     flat = points.reshape(-1, points.shape[-1])
     padded = np.pad(flat, ((0, -len(flat) % _BATCH), (0, 0)), mode="edge")
-    batches = [_parameter_batch(batch, space) for batch in padded.reshape(-1, _BATCH, flat.shape[1])]
+    batches = [
+        _parameter_batch(batch, space) for batch in padded.reshape(-1, _BATCH, flat.shape[1])
+    ]
     joined = jax.tree.map(lambda *parts: np.concatenate(parts, dtype=float)[: len(flat)], *batches)
     return {name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in joined.items()}

@@ -10,7 +10,13 @@ from scipy.optimize import minimize
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.problem import Problem
 from cmdjax.parallel import thread_map
-from cmdjax.samplers.density import Space, dimension, free_parameters, parameters_at, value_and_gradient
+from cmdjax.samplers.density import (
+    Space,
+    dimension,
+    free_parameters,
+    parameters_at,
+    value_and_gradient,
+)
 from cmdjax.samplers.pairs import PairFinder
 
 _FIRST_WIDTH = 0.02
@@ -29,8 +35,12 @@ class Mode(NamedTuple):
     axes: Float[np.ndarray, "dim dim"]
     log_peak: float = -np.inf
 
-    def draw(self, count: int, rng: np.random.Generator, inflation: float = 1.0) -> Float[np.ndarray, "count dim"]:
-        return self.centre + inflation * rng.standard_normal((count, len(self.centre))) @ self.axes.T
+    def draw(
+        self, count: int, rng: np.random.Generator, inflation: float = 1.0
+    ) -> Float[np.ndarray, "count dim"]:
+        return (
+            self.centre + inflation * rng.standard_normal((count, len(self.centre))) @ self.axes.T
+        )
 
     def distance(self, points: Float[np.ndarray, "*n dim"], free: int) -> Float[np.ndarray, "*n"]:
         """From the centre in sd, counting only the ``free`` cluster parameters."""
@@ -63,6 +73,7 @@ def find_modes(
     for _ in range(2):
         values = parameters_at(modes[0].draw(200, rng), space)
         spread = np.array([values[name].std() for name in free_parameters(problem)])
+        spread = np.minimum(spread, np.linalg.norm(modes[0].axes[:free], axis=1))
         space = Space(problem, jax.device_put(np.maximum(spread, 1e-4)))
         modes[0] = _climb(modes[0], [], space, finder, rng)
     others = [_climb(mode, modes[:1], space, finder, rng) for mode in modes[1:]]
@@ -85,7 +96,9 @@ def _redundant(mode: Mode, others: list[Mode], free: int, margin: float) -> bool
     )
 
 
-def _climb(mode: Mode, known: list[Mode], space: Space, finder: PairFinder, rng: np.random.Generator) -> Mode:
+def _climb(
+    mode: Mode, known: list[Mode], space: Space, finder: PairFinder, rng: np.random.Generator
+) -> Mode:
     """Alternate between listing pairs, measuring curvature and quasi-Newton steps.
 
     A list understates the density away from where it was made, so every round is uphill.
@@ -101,7 +114,9 @@ def _climb(mode: Mode, known: list[Mode], space: Space, finder: PairFinder, rng:
     return mode
 
 
-def _measure_axes(mode: Mode, space: Space, pairs: PairList) -> tuple[Float[np.ndarray, "dim dim"], bool]:
+def _measure_axes(
+    mode: Mode, space: Space, pairs: PairList
+) -> tuple[Float[np.ndarray, "dim dim"], bool]:
     """New axes from the gradient's change over one sd, and whether they differ much from the old.
 
     The Hessian at a point feels every corner of the tracks, and may not even be definite.
@@ -123,4 +138,6 @@ def _ascend(mode: Mode, space: Space, pairs: PairList) -> tuple[Mode, float]:
     still = np.zeros_like(mode.centre)
     options = {"maxfun": 40, "gtol": 0.05, "maxls": 8}
     found = minimize(cost, still, jac=True, method="L-BFGS-B", options=options)
-    return Mode(mode.centre + mode.axes @ found.x, mode.axes, -found.fun), cost(still)[0] - found.fun
+    return Mode(mode.centre + mode.axes @ found.x, mode.axes, -found.fun), cost(still)[
+        0
+    ] - found.fun

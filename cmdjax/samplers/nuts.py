@@ -44,7 +44,12 @@ class Tuning(NamedTuple):
 
 @stage
 def nuts_block(
-    seed: UInt32[Array, " 2"], start: State, count: Int[Array, ""], tuning: Tuning, space: Space, pairs: PairList
+    seed: UInt32[Array, " 2"],
+    start: State,
+    count: Int[Array, ""],
+    tuning: Tuning,
+    space: Space,
+    pairs: PairList,
 ) -> Transitions:
     """Make ``count`` transitions, at most `BLOCK`. Later entries of the result are zero."""
 
@@ -64,7 +69,9 @@ def nuts_block(
 
     initialise, transition = hmc(potential, algo="NUTS")
     first = initialise(
-        ParamInfo(jnp.zeros_like(start.point), -start.log_density, -times(start.gradient, tuning.axes)),
+        ParamInfo(
+            jnp.zeros_like(start.point), -start.log_density, -times(start.gradient, tuning.axes)
+        ),
         num_warmup=0,
         step_size=tuning.step_size,
         adapt_step_size=False,
@@ -76,12 +83,18 @@ def nuts_block(
     def record(now: HMCState) -> Transitions:
         state = State(now.z, -now.potential_energy, -now.z_grad)
         step_size = now.adapt_state.step_size
-        return Transitions(state, now.diverging, now.num_steps, now.accept_prob, now.energy, step_size)
+        return Transitions(
+            state, now.diverging, now.num_steps, now.accept_prob, now.energy, step_size
+        )
 
-    def step(index: Int[Array, ""], carry: tuple[HMCState, Transitions]) -> tuple[HMCState, Transitions]:
+    def step(
+        index: Int[Array, ""], carry: tuple[HMCState, Transitions]
+    ) -> tuple[HMCState, Transitions]:
         now = transition(carry[0])
         change = jnp.exp(tuning.gain * (now.accept_prob - tuning.acceptance))
-        now = now._replace(adapt_state=now.adapt_state._replace(step_size=now.adapt_state.step_size * change))
+        now = now._replace(
+            adapt_state=now.adapt_state._replace(step_size=now.adapt_state.step_size * change)
+        )
         return now, jax.tree.map(lambda kept, x: kept.at[index].set(x), carry[1], record(now))
 
     blank = jax.tree.map(lambda x: jnp.zeros((BLOCK, *x.shape), x.dtype), record(first))

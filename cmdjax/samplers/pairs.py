@@ -34,7 +34,10 @@ class Listing(NamedTuple):
 
 @stage
 def _weigh_block(
-    population: Population, stars: Stars, largest_share: Float[Array, "segment row"], problem: Problem
+    population: Population,
+    stars: Stars,
+    largest_share: Float[Array, "segment row"],
+    problem: Problem,
 ) -> tuple[Float[Array, " row"], Float[Array, "segment row"]]:
     total, share = all_pairs(population, stars, problem.ingredients)
     return total, jnp.maximum(largest_share, share)
@@ -49,7 +52,9 @@ class PairFinder:
         padded = np.minimum(np.arange(self.count + -self.count % ROWS), self.count - 1)
         self._blocks = jax.device_put([stars.take(block) for block in padded.reshape(-1, ROWS)])
 
-    def cover(self, points: Iterable[np.ndarray], space: Space, thoroughness: float = 1.0) -> Listing:
+    def cover(
+        self, points: Iterable[np.ndarray], space: Space, thoroughness: float = 1.0
+    ) -> Listing:
         """List each pair that matters at any of the points."""
         populations = [predict(point, space)[0] for point in points]
         left_out = _LEFT_OUT if space.problem.ingredients.field else _LEFT_OUT_WITHOUT_FIELD
@@ -61,12 +66,17 @@ class PairFinder:
             ranked = np.argsort(-shares, axis=1)
             # Spare slots take the next best segments, then the empty one.
             ranked = np.pad(ranked, ((0, 0), (0, SLOTS)), constant_values=shares.shape[1])
-            return [best[: n * SLOTS].reshape(n, SLOTS).copy() for best, n in zip(ranked, rows, strict=True)]
+            return [
+                best[: n * SLOTS].reshape(n, SLOTS).copy()
+                for best, n in zip(ranked, rows, strict=True)
+            ]
 
         chosen = [rows for block in thread_map(choose, self._blocks) for rows in block]
         return _pack(chosen[: self.count], self.stars, len(populations[0].segments) - 1)
 
-    def log_likelihoods(self, points: Iterable[np.ndarray], space: Space) -> Float[np.ndarray, "point star"]:
+    def log_likelihoods(
+        self, points: Iterable[np.ndarray], space: Space
+    ) -> Float[np.ndarray, "point star"]:
         """Each star's log likelihood over all pairs."""
         populations = [predict(point, space)[0] for point in points]
         blocks = thread_map(lambda block: _weigh(populations, block, space)[0], self._blocks)

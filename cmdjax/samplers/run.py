@@ -46,7 +46,12 @@ class Draws(NamedTuple):
 
 
 def sample_posterior(
-    problem: Problem, stars: Stars, tables: ModelTables, ess: int, rng: np.random.Generator, report: Report
+    problem: Problem,
+    stars: Stars,
+    tables: ModelTables,
+    ess: int,
+    rng: np.random.Generator,
+    report: Report,
 ) -> Draws:
     """Draw until every cluster parameter has a bulk ESS of ``ess``, or a cap is reached."""
     report("Searching the prior", 0.0)
@@ -88,7 +93,15 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
 
     points = np.asarray(history.state.point)
     error = _pair_error(chains, chains.landmarks(points.reshape(-1, points.shape[-1])))
-    return Draws(history, parameters, chains.nearest_mode(points), error, chains.space, chains.listing, *seconds)
+    return Draws(
+        history,
+        parameters,
+        chains.nearest_mode(points),
+        error,
+        chains.space,
+        chains.listing,
+        *seconds,
+    )
 
 
 def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:

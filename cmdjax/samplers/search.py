@@ -43,7 +43,9 @@ def search(
     """Promising values of the free cluster parameters, the best first."""
     names = [name for name in CLUSTER_PARAMETERS if name in problem.priors]
     sample, nuisances = _subsample(problem, stars, rng)
-    ingredients = replace(problem.ingredients, field=True, model_error=True, helium_atmospheres=False)
+    ingredients = replace(
+        problem.ingredients, field=True, model_error=True, helium_atmospheres=False
+    )
     resolution = Resolution.of(tables.isochrones, Detail.SEARCH)
     rough = replace(problem, resolution=resolution, ingredients=ingredients)
     arguments = jax.device_put((rough, sample, nuisances))
@@ -58,7 +60,9 @@ def search(
     edges = np.linspace(*limits[0], _ISLANDS + 1)
     bounds[:, 0, 0], bounds[:, 1, 0] = edges[:-1], edges[1:]
 
-    points = np.clip(_first_guesses(problem, stars, tables, bounds, rng), bounds[:, :1], bounds[:, 1:])
+    points = np.clip(
+        _first_guesses(problem, stars, tables, bounds, rng), bounds[:, :1], bounds[:, 1:]
+    )
     points, scores = _best_first(points, score(points))
     points, scores = points[:, :_MEMBERS], scores[:, :_MEMBERS]
     for islands, generations in _SCHEDULE:
@@ -72,7 +76,10 @@ def search(
             points, scores = _best_first(points, scores)
         trials = _migrate(points, bounds, points[scores[:, 0].argmax(), 0])
         trials, trial_scores = _best_first(trials, score(trials))
-        points[:, -_MIGRANTS:], scores[:, -_MIGRANTS:] = trials[:, :_MIGRANTS], trial_scores[:, :_MIGRANTS]
+        points[:, -_MIGRANTS:], scores[:, -_MIGRANTS:] = (
+            trials[:, :_MIGRANTS],
+            trial_scores[:, :_MIGRANTS],
+        )
         points, scores = _best_first(points, scores)
 
     candidates: list[np.ndarray] = []
@@ -109,7 +116,9 @@ def _score(
     return jax.lax.map(log_posterior, points)
 
 
-def _subsample(problem: Problem, stars: Stars, rng: np.random.Generator) -> tuple[Stars, Parameters]:
+def _subsample(
+    problem: Problem, stars: Stars, rng: np.random.Generator
+) -> tuple[Stars, Parameters]:
     """Stars spread evenly in brightness, and nuisance parameters that allow for that choice."""
     brightness, knots = np.asarray(stars.brightness), np.asarray(problem.selection.knots)
 

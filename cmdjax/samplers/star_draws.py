@@ -44,7 +44,9 @@ def _draw_rows(
     key = jax.random.wrap_key_data(seed, impl="threefry2x32")
 
     def fill(index: Int[Array, ""], rows: Array) -> Array:
-        drawn = _draw_chunk(jax.random.fold_in(key, index), population, ends, pairs.chunk(index), problem)
+        drawn = _draw_chunk(
+            jax.random.fold_in(key, index), population, ends, pairs.chunk(index), problem
+        )
         return rows.at[index].set(drawn)
 
     blank = jnp.zeros((*np.shape(pairs.chunks.owner), len(Traits._fields) + 1))
@@ -52,13 +54,19 @@ def _draw_rows(
 
 
 def _draw_chunk(
-    key: Array, population: Population, ends: Float[Array, "2 segment trait"], chunk: Chunk, problem: Problem
+    key: Array,
+    population: Population,
+    ends: Float[Array, "2 segment trait"],
+    chunk: Chunk,
+    problem: Problem,
 ) -> Float[Array, "row column"]:
     explanations = explain_chunk(population, chunk, problem.ingredients)
     total = star_totals(explanations, chunk)
     owner = jnp.asarray(chunk.owner)
     rows = jnp.arange(len(owner))
-    for_field, for_row, for_slot, for_position = jax.random.uniform(key, (4, len(rows)), minval=1e-7)
+    for_field, for_row, for_slot, for_position = jax.random.uniform(
+        key, (4, len(rows)), minval=1e-7
+    )
 
     # A row wins its star's race of exponential clocks; a slot is then drawn within that row.
     running = jnp.cumsum(jnp.exp(explanations.on_segment - total), axis=0)
@@ -71,4 +79,6 @@ def _draw_chunk(
     start, end = ends[:, jnp.asarray(chunk.segments)[slot, row]]
     field = np.array([Kind.FIELD, *[np.nan] * (len(Traits._fields) - 1)])
     in_field = for_field < jnp.exp(explanations.in_field - total)
-    return jnp.column_stack([jnp.where(in_field[:, None], field, start + t[:, None] * (end - start)), total])
+    return jnp.column_stack(
+        [jnp.where(in_field[:, None], field, start + t[:, None] * (end - start)), total]
+    )

@@ -34,11 +34,17 @@ def locate(
     return cell, (x - low) / jnp.where(width > 0, width, 1.0), width
 
 
-def hermite_weights(t: Float[Array, "*n"], width: Float[ArrayLike, "*#n"]) -> Float[Array, "2 2 *n"]:
-    """Weights of (lower, upper) node by (value, slope), at position ``t`` in a cell."""
+def hermite_weights(
+    t: Float[Array, "*n"], width: Float[ArrayLike, "*#n"]
+) -> Float[Array, "2 2 *n"]:
+    """Weights of (lower, upper) node by (value, slope) at ``t``; straight beyond the cell."""
+    before, after = jnp.where(t < 0, t, 0.0), jnp.where(t > 1, t - 1, 0.0)
+    t = t - before - after
     rise = t * t * (3 - 2 * t)
     bulge = t * (1 - t) * width
-    return jnp.array([[1 - rise, bulge * (1 - t)], [rise, -bulge * t]])
+    return jnp.array(
+        [[1 - rise, bulge * (1 - t) + before * width], [rise, after * width - bulge * t]]
+    )
 
 
 def between(

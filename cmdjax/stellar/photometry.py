@@ -32,7 +32,9 @@ def combined_light(
     primary: Float[Array, "*#n band"], companion: Float[Array, "*n band"]
 ) -> Float[Array, "*n band"]:
     """The magnitudes of two unresolved stars."""
-    return primary + jnp.log1p(jnp.exp(_LOG_FLUX_PER_MAG * (companion - primary))) / _LOG_FLUX_PER_MAG
+    return (
+        primary + jnp.log1p(jnp.exp(_LOG_FLUX_PER_MAG * (companion - primary))) / _LOG_FLUX_PER_MAG
+    )
 
 
 def magnitudes(
@@ -61,7 +63,9 @@ def magnitudes(
     companion = living.at(mass * jnp.where(mass_ratio > 0, mass_ratio, 1.0))
     alive = jnp.where(mass_ratio[..., None] > 0, combined_light(single, companion), single)
 
-    da, db = (observe(track, cluster, models).at(jnp.maximum(mass, track.mass[0])) for track in dwarfs[:2])
+    da, db = (
+        observe(track, cluster, models).at(jnp.maximum(mass, track.mass[0])) for track in dwarfs[:2]
+    )
     dead = jnp.where(jnp.asarray(helium_atmosphere)[..., None], db, da)
     dead = jnp.where(mass[..., None] > HEAVIEST_PRECURSOR, jnp.inf, dead)
 

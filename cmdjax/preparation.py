@@ -9,6 +9,7 @@ from jaxtyping import Bool
 from cmdjax.catalog import Catalog, Limits, read_catalog
 from cmdjax.errors import InputError
 from cmdjax.grids import Detail, ModelTables, load_tables
+from cmdjax.model.gaia_faults import allow_for_gaia_faults
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.offset import load_calibration, offset_prior
 from cmdjax.model.priors import Prior
@@ -22,6 +23,8 @@ FEWEST_STARS = 5
 MODULUS_RANGE = (0.0, 25.0)
 A_V_RANGE = (0.0, 10.0)
 _FEH_WIDTH = 0.15
+# Real clusters come close to the richest models, whose metallicity scale is itself uncertain.
+_FEH_OVERHANG = 0.2
 # A Gaussian prior centred further than this outside the models' range lies wholly outside it.
 _PRIOR_REACH = 3.0
 
@@ -45,7 +48,7 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         catalog = replace(catalog, parallaxes=None)
     tables = load_tables(options.models)
     require_bands(tables, catalog.bands)
-    priors = _cluster_priors(options, tables)
+
     catalog, fitted = _choose_rows(catalog)
     members = _rows(catalog, fitted)
     sample = None if options.field_sample is None else _field_sample(catalog, options)
@@ -56,17 +59,21 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     has_parallaxes = members.parallaxes is not None and np.isfinite(members.parallaxes.values).any()
     if not has_parallaxes:
         members = replace(members, parallaxes=None)
+
     helium = binaries or field or model_error
     selection = describe_selection(members, allow_strays=field)
+    if model_error:
+        members = allow_for_gaia_faults(members)
     problem = Problem(
-        models=load_models(options.models, catalog.bands),
         resolution=Resolution.of(tables.isochrones, Detail.COARSE if model_error else Detail.FULL),
         projection=catalog.projection.astype(float),
         selection=selection,
-        priors=priors,
+        priors=_cluster_priors(options, tables, model_error),
         offset_prior=offset_prior(catalog.bands, load_calibration(options.models)),
         parallax_zero_point=np.array(members.parallaxes[2:] if members.parallaxes else (0.0, 0.0)),
         ingredients=Ingredients(binaries, field, model_error, helium, bool(has_parallaxes)),
+        # Last, because it compiles.
+        models=load_models(options.models, catalog.bands),
     )
     return Prepared(problem, prepare_stars(members, selection, sample), catalog, fitted, tables)
 
@@ -74,7 +81,9 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
 def _read(source: Any, options: FitOptions) -> Catalog:
     if isinstance(source, Catalog):
         return source
-    return read_catalog(source, bands=options.bands, errors=options.errors, gaia_release=options.gaia_release)
+    return read_catalog(
+        source, bands=options.bands, errors=options.errors, gaia_release=options.gaia_release
+    )
 
 
 def _field_sample(catalog: Catalog, options: FitOptions) -> Catalog:
@@ -96,12 +105,19 @@ def _choose_rows(catalog: Catalog) -> tuple[Catalog, Bool[np.ndarray, " row"]]:
         values = catalog.values[:, limited_measurement(catalog, limits)]
         outside = (values < limits.bright) | (values > limits.faint)
         reasons[f"{limits.band} outside {limits.bright:g} to {limits.faint:g}"] = outside
-    notes = [f"Not fitted: {rows.sum()} rows with {why}." for why, rows in reasons.items() if rows.any()]
+    notes = [
+        f"Not fitted: {rows.sum()} rows with {why}." for why, rows in reasons.items() if rows.any()
+    ]
     fitted = ~np.any(list(reasons.values()), axis=0)
     coloured = (np.isfinite(catalog.values[fitted]).sum(axis=1) > 1).sum()
     if coloured < FEWEST_STARS:
         raise InputError(
-            " ".join([f"A fit needs {FEWEST_STARS} stars with two bands or more; found {coloured}.", *notes])
+            " ".join(
+                [
+                    f"A fit needs {FEWEST_STARS} stars with two bands or more; found {coloured}.",
+                    *notes,
+                ]
+            )
         )
     return replace(catalog, notes=(*catalog.notes, *notes)), fitted
 
@@ -114,7 +130,8 @@ def _rows(catalog: Catalog, keep: Bool[np.ndarray, " row"]) -> Catalog:
         values=catalog.values[keep],
         errors=catalog.errors[keep],
         membership=None if catalog.membership is None else catalog.membership[keep],
-        parallaxes=parallaxes and parallaxes._replace(values=parallaxes.values[keep], errors=parallaxes.errors[keep]),
+        parallaxes=parallaxes
+        and parallaxes._replace(values=parallaxes.values[keep], errors=parallaxes.errors[keep]),
     )
 
 
@@ -130,8 +147,12 @@ def parameter_ranges(tables: ModelTables) -> dict[str, tuple[float, float]]:
     }
 
 
-def _cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]:
+def _cluster_priors(
+    options: FitOptions, tables: ModelTables, model_error: bool
+) -> dict[str, Prior]:
     ranges = parameter_ranges(tables)
+    if model_error:
+        ranges["feh"] = (ranges["feh"][0], ranges["feh"][1] + _FEH_OVERHANG)
 
     def within_range(name: str, low: float, high: float) -> tuple[float, float]:
         lowest, highest = ranges[name]
@@ -142,7 +163,9 @@ def _cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior
             )
         return float(np.clip(low, lowest, highest)), float(np.clip(high, lowest, highest))
 
-    low, high = within_range("log_age", *(ranges["log_age"] if options.log_age is None else options.log_age))
+    low, high = within_range(
+        "log_age", *(ranges["log_age"] if options.log_age is None else options.log_age)
+    )
     priors = {
         "log_age": Prior("uniform", low, high) if low < high else Prior("fixed", low, low, low),
         "feh": Prior("student-t", *ranges["feh"], 0.0, _FEH_WIDTH),
@@ -150,10 +173,17 @@ def _cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior
     }
     if options.modulus_v is None:
         priors["modulus"] = Prior("uniform", *MODULUS_RANGE)
-    given = {"feh": options.feh, "a_v": options.av, "modulus": options.modulus, "modulus_v": options.modulus_v}
+    given = {
+        "feh": options.feh,
+        "a_v": options.av,
+        "modulus": options.modulus,
+        "modulus_v": options.modulus_v,
+    }
     for name, prior in given.items():
         if prior is not None:
             mean, sd = map(float, prior)
             low, _ = within_range(name, mean - _PRIOR_REACH * sd, mean + _PRIOR_REACH * sd)
-            priors[name] = Prior("normal", *ranges[name], mean, sd) if sd else Prior("fixed", low, low, low)
+            priors[name] = (
+                Prior("normal", *ranges[name], mean, sd) if sd else Prior("fixed", low, low, low)
+            )
     return priors

@@ -1,0 +1,5 @@
+"""``python -m cmdjax``."""
+
+from cmdjax.cli import main
+
+raise SystemExit(main())

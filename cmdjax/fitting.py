@@ -1,0 +1,98 @@
+"""`fit`: a catalogue in, a posterior out."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any
+
+import jax.monitoring
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+from cmdjax.options import FitOptions
+from cmdjax.preparation import prepare
+from cmdjax.results.assemble import assemble
+from cmdjax.results.fit import Fit
+from cmdjax.samplers.run import Report, sample_posterior
+
+
+def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
+    """Fit a cluster's age, metallicity, distance and extinction, and every star's mass.
+
+    Args:
+        catalog: A path, an astropy table, a pandas frame, or the result of `read_catalog`.
+        progress: Whether to show how the catalogue was read, and a progress bar.
+        **options: The fields of `FitOptions`. None is required.
+
+    Raises:
+        InputError: The catalogue or an option cannot be used. Nothing has been compiled.
+    """
+    started = time.perf_counter()
+    checked = FitOptions(**options)
+    prepared = prepare(catalog, checked)
+    console = Console(
+        stderr=True, quiet=not progress, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )
+    for note in prepared.catalog.notes:
+        console.print(note)
+
+    rng = np.random.default_rng(checked.seed)
+    settings = vars(checked) | {
+        "catalog": _name(catalog),
+        "field_sample": _name(checked.field_sample),
+    }
+    with _compilation_spans() as spans, _progress_bar(console) as report:
+        draws = sample_posterior(
+            prepared.problem, prepared.stars, prepared.tables, checked.ess, rng, report
+        )
+        report("Drawing each star's mass", 1.0)
+        result = assemble(prepared, draws, settings, rng)
+    result.summary["seconds"] = {
+        "total": time.perf_counter() - started,
+        "compile": _covered(spans),
+        "sampling": draws.seconds,
+        "sampling_cpu": draws.cpu_seconds,
+    }
+    return result
+
+
+def _name(source: Any) -> str | None:
+    if source is None:
+        return None
+    return str(source) if isinstance(source, str | PathLike) else type(source).__name__
+
+
+@contextmanager
+def _progress_bar(console: Console) -> Iterator[Report]:
+    columns = SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn()
+    shown = not console.quiet and (console.is_terminal or console.is_jupyter)
+    with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
+        task = bar.add_task("", total=1.01)
+        yield lambda doing, done: bar.update(task, description=doing, completed=done)
+
+
+@contextmanager
+def _compilation_spans() -> Iterator[list[tuple[float, float]]]:
+    """When JAX was tracing, lowering or compiling."""
+    spans: list[tuple[float, float]] = []
+
+    def listen(event: str, start_time: float, end_time: float, **_: Any) -> None:
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start_time, end_time))
+
+    jax.monitoring.register_event_time_span_listener(listen)
+    try:
+        yield spans
+    finally:
+        jax.monitoring.unregister_event_time_span_listener(listen)
+
+
+def _covered(spans: list[tuple[float, float]]) -> float:
+    """The total length of spans that may overlap."""
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total += max(end - max(start, reached), 0.0)
+        reached = max(reached, end)
+    return total

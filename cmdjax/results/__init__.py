@@ -1,0 +1,1 @@
+"""A fit's results: the verdict, the tables, the plots and the files."""

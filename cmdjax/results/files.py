@@ -1,0 +1,59 @@
+"""Writing files so that nothing is half written, and nothing is lost unasked."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from cmdjax.errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+SUMMARY = "summary.json"
+POSTERIOR = "posterior.nc"
+STARS = "stars.csv"
+PLOTS = ("cmd", "residuals", "corner", "trace")
+# The summary comes last: a folder that has one holds a whole result.
+RESULT = (POSTERIOR, STARS, *(f"{name}.png" for name in PLOTS), SUMMARY)
+
+# What a spreadsheet would run as a formula. Signed numbers and coordinates are left alone.
+_FORMULA = re.compile(r"^(?=[=@\t\r]|[+-].*[^\d .+-])")
+
+
+def require_writable(directory: Path, overwrite: bool, names: Sequence[str] = RESULT) -> None:
+    """Refuse a folder that cannot be written, or that holds files of these names."""
+    for path in (directory / name for name in names):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, so it cannot be written as a file.")
+        if path.exists() and not overwrite:
+            raise InputError(
+                f"{path} already exists. Pass --overwrite to replace it, or choose another -o."
+            )
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        TemporaryDirectory(dir=directory).cleanup()
+    except OSError as error:
+        raise InputError(f"Cannot write into the folder {directory}: {error.strerror}.") from error
+
+
+@contextmanager
+def staged(directory: Path, overwrite: bool, names: Sequence[str] = RESULT) -> Iterator[Path]:
+    """A scratch folder, whose files replace the named ones only once all are written."""
+    require_writable(directory, overwrite, names)
+    with TemporaryDirectory(prefix=".cmdjax-", dir=directory) as scratch:
+        yield Path(scratch)
+        if len(names) > 1:
+            (directory / names[-1]).unlink(missing_ok=True)
+        for name in names:
+            if (Path(scratch) / name).exists():
+                (Path(scratch) / name).replace(directory / name)
+            else:
+                (directory / name).unlink(missing_ok=True)
+
+
+def write_stars(stars: "DataFrame", path: Path) -> None:
+    ids = [_FORMULA.sub("'", name) for name in stars["id"]]
+    stars.assign(id=ids).to_csv(path, index=False, float_format="%.6g")

@@ -1,0 +1,118 @@
+"""The result of a fit, and reading it back."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from cmdjax.errors import InputError
+from cmdjax.results import files, text
+
+if TYPE_CHECKING:
+    from arviz import InferenceData
+    from astropy.table import Table
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+
+
+@dataclass(repr=False, eq=False)
+class Fit:
+    """What `cmdjax.fit` returns. Check `converged` before using anything else.
+
+    Attributes:
+        summary: The content of ``summary.json``.
+        groups: The groups of ``posterior.nc``.
+        provenance: The format version, settings, package versions and grid hashes.
+    """
+
+    summary: dict[str, Any]
+    groups: dict[str, xr.Dataset]
+    provenance: dict[str, Any]
+
+    @property
+    def converged(self) -> bool:
+        return self.summary["converged"]
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.summary["warnings"]
+
+    @property
+    def parameters(self) -> dict[str, dict[str, Any]]:
+        """Each parameter's mean, sd, q16, q50, q84, ess_bulk and r_hat."""
+        return self.summary["parameters"]
+
+    @cached_property
+    def posterior(self) -> "InferenceData":
+        """The draws, the sampler's statistics and the data, for ArviZ."""
+        from arviz import InferenceData
+
+        standard: dict[str, Any] = {
+            n: self.groups[n] for n in ("posterior", "sample_stats", "observed_data")
+        }
+        return InferenceData(attrs=self.provenance, **standard)
+
+    @cached_property
+    def stars(self) -> "Table":
+        """One row for each row of the catalogue, as in ``stars.csv``."""
+        from astropy.table import Table
+
+        return Table({name: column.values for name, column in self.groups["stars"].items()})
+
+    def plot_cmd(self, ax: "Axes | None" = None) -> "Axes":
+        """The colour-magnitude diagram, with the fitted model."""
+        from cmdjax.results import plots
+
+        return plots.cmd(self.groups, self.converged, ax or plots.new_figure("cmd").subplots())
+
+    def plot(self, name: str) -> "Figure":
+        """A new figure: "cmd", "residuals", "corner" or "trace"."""
+        from cmdjax.results import plots
+
+        return plots.draw(name, self.groups, self.converged, plots.new_figure(name))
+
+    def save(
+        self, directory: str | PathLike[str], *, plots: bool = True, overwrite: bool = False
+    ) -> None:
+        """Write the summary, the posterior, the table of stars and the plots into a folder."""
+        attributes = self.provenance | {"summary": json.dumps(self.summary)}
+        tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **self.groups})
+        with files.staged(Path(directory), overwrite) as staging:
+            packed = {name: {"zlib": True, "complevel": 1} for name in ("kind", "mass_ratio")}
+            tree.to_netcdf(
+                staging / files.POSTERIOR, engine="h5netcdf", encoding={"/posterior": packed}
+            )
+            files.write_stars(self.groups["stars"].to_dataframe(), staging / files.STARS)
+            (staging / files.SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n")
+            if plots:
+                from cmdjax.results.plots import save_all
+
+                save_all(self.groups, self.converged, staging)
+
+    def __rich__(self) -> Any:
+        return text.report(self.summary)
+
+    def __repr__(self) -> str:
+        return text.plain_report(self.summary)
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a saved fit, given its folder or its ``posterior.nc``."""
+    file = Path(path) / files.POSTERIOR if Path(path).is_dir() else Path(path)
+    try:
+        with xr.open_datatree(file, engine="h5netcdf") as tree:
+            groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
+            provenance = dict(tree.attrs)
+    except OSError as error:
+        raise InputError(f"Cannot read a fit from {file}: {error}") from error
+    if "summary" not in provenance:
+        raise InputError(f"{file} was not written by cmdjax.")
+    if provenance["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{file} was written by a newer cmdjax. Upgrade to read it.")
+    return Fit(json.loads(provenance.pop("summary")), groups, provenance)

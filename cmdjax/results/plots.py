@@ -1,0 +1,215 @@
+"""The plots of a fit, drawn from its saved groups alone."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from jaxtyping import Float
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cmdjax.bands import WAVELENGTHS
+from cmdjax.errors import InputError
+from cmdjax.model.tracks import Kind
+
+Groups = dict[str, xr.Dataset]
+
+_LABELS = {"log_age": "log age", "feh": "[Fe/H]", "modulus": "$(m-M)_0$", "a_v": "$A_V$"}
+_SIZES = {"cmd": (6.5, 8), "residuals": (8, 4.5), "corner": (7.5, 7.5), "trace": (8, 6.5)}
+_MODEL, _SINGLE, _BINARY, _DWARF, _FIELD = "#d1352b", "#20455e", "#4fa3d1", "#8a4fbf", "#a8a8a8"
+_INFRARED_NM = 1000
+
+
+def new_figure(name: str) -> Figure:
+    """A figure that pyplot manages, so that a notebook shows it."""
+    from matplotlib import pyplot
+
+    if name not in _SIZES:
+        raise InputError(f"There is no plot {name!r}. Choose from: {', '.join(_SIZES)}.")
+    return pyplot.figure(figsize=_SIZES[name], layout="constrained")
+
+
+def save_all(groups: Groups, converged: bool, directory: Path) -> None:
+    for name, size in _SIZES.items():
+        figure = Figure(size)
+        figure.subplots_adjust(
+            left=0.12, right=0.97, bottom=0.12 if size[1] < 5 else 0.08, top=0.93
+        )
+        draw(name, groups, converged, figure).savefig(directory / f"{name}.png", dpi=120)
+
+
+def draw(name: str, groups: Groups, converged: bool, figure: Figure) -> Figure:
+    if name == "cmd":
+        cmd(groups, converged, figure.subplots())
+        return figure
+    {"residuals": _residuals, "corner": _corner, "trace": _trace}[name](groups, figure)
+    if not converged:
+        figure.suptitle("NOT CONVERGED", color=_MODEL, weight="bold")
+    return figure
+
+
+def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
+    """Stars by their likeliest kind, under the model."""
+    project = _Diagram(groups["observed_data"])
+    stars = project(groups["observed_data"]["value"].values)
+    _scatter(ax, *stars.T, groups["stars"])
+    ax.margins(0.06, 0.04)
+    ax.set(
+        xlim=ax.get_xlim(),
+        ylim=ax.get_ylim()[::-1],
+        xlabel=project.colour,
+        ylabel=project.magnitude,
+    )
+
+    tracks = groups["tracks"]
+    kind, ratio = tracks["kind"].values, tracks["mass_ratio"].values
+    lines = project(tracks["fitted"].values)
+    twins = (kind == Kind.BINARY) & (ratio == ratio.max())
+    for chosen, label, width, alpha in (
+        ((kind == Kind.SINGLE) | (kind == Kind.DA), "model", 1.1, 1.0),
+        (twins, f"model, mass ratio {ratio.max():.2f}", 0.6, 0.6),
+    ):
+        if chosen.any():
+            ax.add_collection(
+                LineCollection(
+                    list(lines[chosen]), color=_MODEL, lw=width, alpha=alpha, label=label
+                )
+            )
+    ax.legend(loc="upper right", frameon=False, fontsize=9, markerscale=1.6)
+
+    draws = groups["posterior"]
+    values = (
+        f"{label} {draws[n].values.mean():.3f}±{draws[n].values.std():.3f}"
+        for n, label in _LABELS.items()
+    )
+    if converged:
+        ax.set_title("   ".join(values), fontsize=8.5)
+    else:
+        ax.set_title("NOT CONVERGED", color=_MODEL, weight="bold")
+    return ax
+
+
+class _Diagram:
+    """Turns measurements into (colour, magnitude)."""
+
+    def __init__(self, observed: xr.Dataset) -> None:
+        names = [str(name) for name in observed["measurement"].values]
+        self.magnitude = observed.attrs["limited"]
+        self._vertical = names.index(self.magnitude)
+        counts = np.isfinite(observed["value"].values).sum(axis=0)
+        common = [names[i] for i in np.flatnonzero(counts >= 0.8 * np.sort(counts)[-2])]
+
+        if colours := [name for name in common if name not in WAVELENGTHS]:
+            self._terms = colours[:1]
+        else:
+            gaia = [name for name in common if name.startswith(("G_BP", "G_RP"))]
+            optical = [name for name in common if WAVELENGTHS[name] < _INFRARED_NM]
+            bands = next(choice for choice in (gaia, optical, common) if len(choice) > 1)
+            self._terms = [
+                min(bands, key=WAVELENGTHS.__getitem__),
+                max(bands, key=WAVELENGTHS.__getitem__),
+            ]
+        self.colour = " - ".join(self._terms)
+        self._columns = [names.index(name) for name in self._terms]
+
+    def __call__(self, values: Float[np.ndarray, "*n measurement"]) -> Float[np.ndarray, "*n 2"]:
+        colour = np.subtract.reduce(values[..., self._columns], axis=-1)
+        return np.stack([colour, values[..., self._vertical]], axis=-1)
+
+
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, stars: xr.Dataset) -> None:
+    member, binary, dwarf = (stars[name].values for name in ("p_member", "p_binary", "p_wd"))
+    likeliest = np.where(
+        member > 0.5, 1 + np.argmax([member - binary - dwarf, binary, dwarf], axis=0), 0
+    )
+    size = np.clip(90 / len(x) ** 0.5, 1.0, 4.5)
+    styles = (
+        ("field", _FIELD, "x"),
+        ("single", _SINGLE, "o"),
+        ("binary", _BINARY, "o"),
+        ("white dwarf", _DWARF, "D"),
+    )
+    for index, (label, colour, marker) in enumerate(styles):
+        chosen = (likeliest == index) & np.isfinite(member + x + y)
+        if chosen.any():
+            width = 0.8 * (marker == "x")
+            ax.plot(
+                x[chosen],
+                y[chosen],
+                marker,
+                color=colour,
+                ms=size + width,
+                mew=width,
+                label=label,
+                zorder=1,
+            )
+
+
+def _residuals(groups: Groups, figure: Figure) -> None:
+    """Colours against the uncorrected main sequence, with the fitted offset."""
+    project, tracks = _Diagram(groups["observed_data"]), groups["tracks"]
+    single = tracks["kind"].values == Kind.SINGLE
+    plain, fitted = (
+        project(tracks[name].values[single, 0]) for name in ("without_offset", "fitted")
+    )
+    # Up to the turn-off, colour is a function of magnitude.
+    hottest = tracks["log_teff"].values[single, 0].argmax()
+    plain, fitted = plain[hottest::-1], fitted[hottest::-1]
+
+    def residual(points: np.ndarray) -> np.ndarray:
+        rising = np.maximum.accumulate(plain[:, 1])
+        return points[:, 0] - np.interp(
+            points[:, 1], rising, plain[:, 0], left=np.nan, right=np.nan
+        )
+
+    stars = project(groups["observed_data"]["value"].values)
+    ax = figure.subplots()
+    _scatter(ax, stars[:, 1], residual(stars), groups["stars"])
+    ax.set(
+        xlim=ax.get_xlim(),
+        xlabel=project.magnitude,
+        ylabel=f"{project.colour}, less the model without offset",
+    )
+    ax.plot(fitted[:, 1], residual(fitted), color=_MODEL, label="fitted offset")
+    ax.axhline(0, color="black", lw=0.5)
+    misses = np.abs(residual(stars)[groups["stars"]["p_member"].values > 0.5])
+    reach = 1.5 * np.quantile(np.append(misses[misses < 1], 0.01), 0.98)
+    ax.set_ylim(-reach, reach)
+    ax.legend(loc="lower left", frameon=False, fontsize=9, ncols=5)
+
+
+def _moving(groups: Groups) -> dict[str, Float[np.ndarray, "chain draw"]]:
+    """The cluster parameters that were not fixed; all of them, if all were."""
+    draws = {label: groups["posterior"][name].values for name, label in _LABELS.items()}
+    return {label: x for label, x in draws.items() if np.ptp(x) > 0} or draws
+
+
+def _corner(groups: Groups, figure: Figure) -> None:
+    draws = {label: x.ravel() for label, x in _moving(groups).items()}
+    grid = figure.add_gridspec(len(draws), len(draws), hspace=0.06, wspace=0.06)
+    for row, (y_label, y) in enumerate(draws.items()):
+        for column, (x_label, x) in enumerate(list(draws.items())[: row + 1]):
+            ax = figure.add_subplot(grid[row, column])
+            if row == column:
+                ax.hist(x, bins=30, color=_SINGLE, histtype="stepfilled")
+                ax.set_yticks([])
+            else:
+                ax.plot(x, y, ".", color=_SINGLE, ms=2.5, mew=0, alpha=0.4)
+                ax.yaxis.set_major_locator(MaxNLocator(3))
+                ax.set_ylabel(y_label if column == 0 else "")
+            ax.xaxis.set_major_locator(MaxNLocator(3))
+            ax.set_xlabel(x_label if row == len(draws) - 1 else "")
+            ax.ticklabel_format(useOffset=False)
+            ax.tick_params(labelsize=8, labelbottom=row == len(draws) - 1, labelleft=column == 0)
+
+
+def _trace(groups: Groups, figure: Figure) -> None:
+    draws = _moving(groups)
+    axes = figure.subplots(len(draws), sharex=True, squeeze=False)[:, 0]
+    for ax, (label, chains) in zip(axes, draws.items(), strict=True):
+        ax.plot(chains.T, lw=0.5, alpha=0.8)
+        ax.set_ylabel(label)
+        ax.ticklabel_format(useOffset=False)
+    axes[-1].set_xlabel("draw, one line for each chain")

@@ -1,0 +1,41 @@
+"""A fit's summary, for the terminal."""
+
+import io
+import math
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+_SHOWN = ("log_age", "feh", "modulus", "modulus_v", "a_v", "binary_fraction", "field_fraction")
+
+
+def report(summary: dict[str, Any]) -> Group:
+    """The main parameters, the warnings and the verdict."""
+    table = Table("parameter", box=box.SIMPLE_HEAD)
+    for heading in ("mean", "sd", "16%", "84%", "ESS", "R-hat"):
+        table.add_column(heading, justify="right")
+    for name in filter(summary["parameters"].__contains__, _SHOWN):
+        row = summary["parameters"][name]
+        if row["r_hat"] is None:
+            table.add_row(name, f"{row['mean']:.6g}", "fixed")
+            continue
+        decimals = max(1 - math.floor(math.log10(row["sd"])), 0)
+        values = (f"{row[key]:.{decimals}f}" for key in ("mean", "sd", "q16", "q84"))
+        table.add_row(name, *values, f"{row['ess_bulk']:.0f}", f"{row['r_hat']:.3f}")
+
+    warnings = [Text(f"Warning: {warning}", "yellow") for warning in summary["warnings"]]
+    scope = f"{summary['n_stars']} stars in {summary['seconds']['total']:.1f} s"
+    if summary["converged"]:
+        return Group(table, *warnings, Text(f"Converged: {scope}.", "bold green"))
+    return Group(
+        table, *warnings, Text(f"NOT CONVERGED: {scope}. Do not use these values.", "bold red")
+    )
+
+
+def plain_report(summary: dict[str, Any]) -> str:
+    page = io.StringIO()
+    Console(file=page, width=100, force_jupyter=False, color_system=None).print(report(summary))
+    return page.getvalue()

@@ -1,0 +1,120 @@
+"""Whether a fit can be trusted, and what its user should know."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from cmdjax.model.problem import Problem
+from cmdjax.model.stars import Stars
+from cmdjax.samplers.density import CLUSTER_PARAMETERS
+from cmdjax.samplers.run import DIVERGENT_LIMIT, PAIR_ERROR_LIMIT, R_HAT_LIMIT, Draws
+
+Statistics = dict[str, dict[str, float | None]]
+
+_NUISANCE_R_HAT_LIMIT = 1.05
+_NOTABLE_MODE = 0.02
+# In sd from the mean: 1 for a posterior that decays from a bound, 1.3 half-normal, 1.7 flat.
+_NEAR_EDGE = 2.0
+_PRESSED_ON_EDGE = 1.15
+_FEWEST_MEMBERS = 0.5
+# A star this much likelier in log density as an outlier is not described by the model.
+_MISFIT = 15.0
+_MOST_MISFITS = 0.1
+
+
+class Finding(NamedTuple):
+    """A fit with any ``fatal`` finding has not converged."""
+
+    text: str
+    fatal: bool
+
+
+def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Finding]:
+    """R-hat, ESS, divergences, the pair list, and further modes."""
+    findings = []
+    for name, row in statistics.items():
+        is_cluster = name in CLUSTER_PARAMETERS
+        limit = R_HAT_LIMIT if is_cluster else _NUISANCE_R_HAT_LIMIT
+        if row["r_hat"] is not None and row["r_hat"] > limit:
+            findings.append(
+                Finding(f"The chains disagree on {name}: R-hat is {row['r_hat']:.3f}.", True)
+            )
+        if is_cluster and row["ess_bulk"] is not None and row["ess_bulk"] < ess:
+            findings.append(
+                Finding(f"The ESS of {name} is {row['ess_bulk']:.0f}, short of {ess}.", True)
+            )
+
+    diverging = np.asarray(draws.transitions.diverging)
+    if diverging.any():
+        text = f"{diverging.sum()} of {diverging.size} transitions diverged."
+        findings.append(Finding(text, diverging.mean() > DIVERGENT_LIMIT))
+    if not draws.pair_error <= PAIR_ERROR_LIMIT:
+        text = (
+            f"The fast likelihood departs from the full sum by {draws.pair_error:.2g} in its log."
+        )
+        findings.append(Finding(text, True))
+
+    weights = np.bincount(draws.mode.ravel()) / draws.mode.size
+    for mode in np.argsort(-weights)[1:]:
+        if weights[mode] >= _NOTABLE_MODE:
+            centre = (
+                f"{n} {draws.parameters[n][draws.mode == mode].mean():.2f}"
+                for n in CLUSTER_PARAMETERS
+            )
+            text = (
+                f"A second mode holds {weights[mode]:.0%} of the posterior, at {', '.join(centre)}."
+            )
+            findings.append(Finding(text, False))
+    return findings
+
+
+def edge_findings(
+    draws: Draws, problem: Problem, ranges: dict[str, tuple[float, float]]
+) -> list[Finding]:
+    """Posteriors that end at a limit of the models or of a prior, and not because of the data."""
+    findings = []
+    for name, prior in problem.priors.items():
+        values = draws.parameters[name]
+        if np.ptp(values) == 0:
+            continue
+        low, high = ranges[name]
+        if not low <= values.mean() <= high:
+            findings.append(
+                Finding(
+                    f"{name} lies beyond the models, which end at {high:.4g}: they are extrapolated.",
+                    False,
+                )
+            )
+        # No extinction is a physical limit, and many clusters lie on it.
+        edges = [prior.high] if name == "a_v" else [prior.low, prior.high]
+        for edge in edges:
+            distance = abs(values.mean() - edge) / values.std()
+            if distance < _NEAR_EDGE and np.abs(values - edge).min() < 0.1 * values.std():
+                of_models = not low < edge < high
+                owner = "the models' range" if of_models else "its prior"
+                text = f"The posterior of {name} runs into the edge of {owner}, at {edge:.4g}."
+                findings.append(Finding(text, of_models and distance < _PRESSED_ON_EDGE))
+    return findings
+
+
+def misfit_findings(
+    problem: Problem,
+    stars: Stars,
+    p_member: Float[np.ndarray, " star"],
+    log_likelihood: Float[np.ndarray, " star"],
+) -> list[Finding]:
+    """Signs that the chains agree on a model that misses the stars."""
+    if problem.ingredients.field:
+        if p_member.sum() >= _FEWEST_MEMBERS * np.sum(stars.membership):
+            return []
+        text = f"The model explains only {p_member.mean():.0%} of the stars as members."
+        return [Finding(text, p_member.sum() < _FEWEST_MEMBERS**2 * np.sum(stars.membership))]
+    misfits = log_likelihood < np.asarray(stars.log_field) - _MISFIT
+    if not misfits.any():
+        return []
+    text = (
+        f"{misfits.sum()} of {len(misfits)} stars lie far from the model and pull on the fit. "
+        "Drop --ideal or --no-field to allow for outliers."
+    )
+    return [Finding(text, misfits.mean() > _MOST_MISFITS)]
