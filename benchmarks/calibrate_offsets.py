@@ -25,7 +25,7 @@ ANCHORS = {
     ("G_BP", "G", "G_RP"): ("hyades", "coma_ber", "blanco1", "m67"),
     ("G_BP_DR2", "G_DR2", "G_RP_DR2"): ("hyades/dr2", "coma_ber/dr2", "blanco1/dr2"),
 }
-HELD_TO = {"log_age": 0.05, "feh": 0.03, "modulus": 0.05, "a_v": 0.02}
+HELD_TO = {"log_age": 0.02, "feh": 0.015, "modulus": 0.05, "a_v": 0.015}
 OUTPUT = Path(__file__).parents[1] / "model_grids" / "offsets.json"
 
 
@@ -41,7 +41,13 @@ def offset_likelihood(name, models, bands):
         key: replace(prior, shape="normal", centre=held[key][0], width=held[key][1])
         for key, prior in prepared.problem.priors.items()
     }
-    problem = replace(prepared.problem, priors=priors, offset_prior=offset_prior(bands, {}))
+    ingredients = replace(prepared.problem.ingredients, scale_errors=False)
+    problem = replace(
+        prepared.problem,
+        priors=priors,
+        ingredients=ingredients,
+        offset_prior=offset_prior(bands, {}),
+    )
 
     start = np.array([[centre for centre, _ in held.values()]])
     rng = np.random.default_rng(0)
@@ -56,14 +62,16 @@ def offset_likelihood(name, models, bands):
 
 def calibrate(models, bands, anchors):
     prior = offset_prior(bands, {})
-    identity = np.eye(len(prior.knot_sd) * (len(bands) - 1))
+    identity = np.eye(len(prior.mean) * (len(bands) - 1))
     precision, pull = identity.copy(), 0.0
     for name in anchors:
         own_precision, own_pull = offset_likelihood(name, models, bands)
         shrink = np.linalg.inv(identity + CALIBRATED_SD**2 * own_precision)
         precision, pull = precision + shrink @ own_precision, pull + shrink @ own_pull
-    z = np.linalg.solve(precision, pull).reshape(len(prior.knot_sd), -1)
-    return dict(zip(bands, ((prior.knot_sd * z) @ prior.mixing).T.round(4).tolist(), strict=True))
+    z = np.linalg.solve(precision, pull).reshape(len(prior.mean), -1)
+    return dict(
+        zip(bands, (prior.along_knots @ z @ prior.across_bands).T.round(4).tolist(), strict=True)
+    )
 
 
 def main(sets):

@@ -61,7 +61,10 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         members = replace(members, parallaxes=None)
 
     helium = binaries or field or model_error
-    selection = describe_selection(members, allow_strays=field)
+    ingredients = Ingredients(
+        binaries, field, model_error, helium, bool(has_parallaxes), model_error
+    )
+    selection = describe_selection(members, ingredients)
     if model_error:
         members = allow_for_gaia_faults(members)
     problem = Problem(
@@ -71,7 +74,7 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         priors=_cluster_priors(options, tables, model_error),
         offset_prior=offset_prior(catalog.bands, load_calibration(options.models)),
         parallax_zero_point=np.array(members.parallaxes[2:] if members.parallaxes else (0.0, 0.0)),
-        ingredients=Ingredients(binaries, field, model_error, helium, bool(has_parallaxes)),
+        ingredients=ingredients,
         # Last, because it compiles.
         models=load_models(options.models, catalog.bands),
     )

@@ -16,6 +16,9 @@ _ORDINARY_SCATTER = 0.003
 _SIGNIFICANT = 2.0
 # Transits under a flux threshold are discarded, which biases BP bright beyond this.
 _FAINTEST_BP = 20.3
+# G follows from BP and RP to a millimagnitude, which no model matches. Taken at face value,
+# that one relation would outweigh the whole colour-magnitude diagram.
+_REDUNDANT_G = 0.05
 
 
 def allow_for_gaia_faults(catalog: Catalog) -> Catalog:
@@ -30,6 +33,8 @@ def allow_for_gaia_faults(catalog: Catalog) -> Catalog:
         if len(rows) >= _NEIGHBOURS:
             errors[cells] = _blended_errors(values[cells], errors[cells])
         biased = rows[values[rows, columns[0]] > _FAINTEST_BP]
+        redundant = np.setdiff1d(rows, biased)
+        errors[redundant, columns[1]] = np.hypot(errors[redundant, columns[1]], _REDUNDANT_G)
         values[biased, columns[0]] = errors[biased, columns[0]] = np.nan
     return replace(catalog, values=values, errors=errors)
 

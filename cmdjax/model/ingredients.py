@@ -12,3 +12,5 @@ class Ingredients:
     model_error: bool = True
     helium_atmospheres: bool = True
     parallaxes: bool = False
+    # Part of the model error, left out only to calibrate the offsets against known clusters.
+    scale_errors: bool = True

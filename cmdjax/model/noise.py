@@ -17,19 +17,20 @@ from cmdjax.model.stars import Stars
 
 _LOG_DISTANCE_PER_MAG = np.log(10) / 5
 _HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
-# Scatter passes from its faint value to its middling one at a star of this mass, and to its
-# bright value this many magnitudes higher, each over about two of these widths.
-FAINT_MASS = 0.6
-_BRIGHT_ABOVE_FAINT = 5.5
+# Scatter steps from bright to middling to faint stars at two fitted magnitudes, counted from a
+# star of this mass. Were they fixed, they would pull the cluster's parameters into place.
+REFERENCE_MASS = 0.6
 _BLEND_WIDTH = 0.6
+# No model is this good in any band, whatever the fitted scatter says.
+_LEAST_SCATTER = 0.003
 
 
 class Directions(NamedTuple):
-    """How the measurements answer to distance and to A_V, and the brightness at `FAINT_MASS`."""
+    """How the measurements answer to distance and to A_V, and the brightness at `REFERENCE_MASS`."""
 
     grey: Float[Array, " measurement"]
     reddening: Float[Array, " measurement"]
-    faint_brightness: Float[Array, ""]
+    reference_brightness: Float[Array, ""]
 
 
 class Whitener(NamedTuple):
@@ -68,7 +69,7 @@ def star_noise(
         values = values - directions.grey[:, None] * behind
     if ingredients.model_error:
         band, grey = _scatter_at(jnp.asarray(stars.brightness), parameters, directions)
-        variance, grey_variance = variance + band**2, grey_variance + grey**2
+        variance, grey_variance = variance + _LEAST_SCATTER**2 + band**2, grey_variance + grey**2
         loadings.append(directions.reddening[:, None] * parameters["a_v_scatter"])
     if ingredients.parallaxes or ingredients.model_error:
         loadings.append(directions.grey[:, None] * jnp.sqrt(grey_variance))
@@ -85,30 +86,11 @@ def star_noise(
     return StarNoise(values, whiten, log_factor)
 
 
-def excess_variance(
-    brightness: Float[Array, " n"],
-    parameters: Parameters,
-    directions: Directions,
-    ingredients: Ingredients,
-) -> Float[Array, " n"]:
-    """The variance of a member's magnitude beyond its measurement error."""
-    variance = jnp.zeros_like(brightness)
-    if ingredients.parallaxes:
-        variance += _depth_in_mag(parameters) ** 2
-    if ingredients.model_error:
-        band, grey = _scatter_at(brightness, parameters, directions)
-        variance += band**2 + grey**2 + parameters["a_v_scatter"] ** 2
-    return variance
-
-
 def _scatter_at(
     brightness: Float[Array, " n"], parameters: Parameters, directions: Directions
 ) -> tuple[Float[Array, " n"], ...]:
-    below = (brightness - directions.faint_brightness) / _BLEND_WIDTH
-    faint, not_bright = (
-        jax.nn.sigmoid(below),
-        jax.nn.sigmoid(below + _BRIGHT_ABOVE_FAINT / _BLEND_WIDTH),
-    )
+    breaks = directions.reference_brightness + parameters["scatter_breaks"]
+    not_bright, faint = jax.nn.sigmoid((brightness - breaks[:, None]) / _BLEND_WIDTH)
     return tuple(
         level[0] + (level[1] - level[0]) * not_bright + (level[2] - level[1]) * faint
         for level in (parameters["band_scatter"], parameters["grey_scatter"])

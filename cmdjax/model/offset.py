@@ -7,14 +7,22 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
+from scipy.linalg import block_diag
 
 from cmdjax.bands import WAVELENGTHS
 from cmdjax.grids import Phase
 
-DWARF_KNOTS = (2900, 3300, 3700, 4200, 4800, 5600, 6600, 8500, 15000)
-GIANT_KNOTS = (4000, 5000)
-# How wrong uncalibrated models may be in BP-RP at each knot, in mag.
-_COLOUR_SD = (0.20, 0.15, 0.10, 0.05, 0.025, 0.015, 0.015, 0.02, 0.03, 0.10, 0.04)
+# Knots in K, and how wrong uncalibrated models may be there in BP-RP. They crowd among the
+# M dwarfs: any wiggle that the offset cannot follow would be fitted by the cluster's parameters.
+DWARF_KNOTS = {
+    **{2400: 0.25, 2650: 0.22, 2850: 0.20, 3000: 0.19, 3150: 0.17, 3300: 0.15, 3450: 0.13},
+    **{3600: 0.11, 3750: 0.10, 3950: 0.07, 4250: 0.05, 4800: 0.03, 5600: 0.02, 6600: 0.02},
+    **{7500: 0.02, 9500: 0.025, 15000: 0.03},
+}
+GIANT_KNOTS = {4000: 0.10, 5000: 0.04}
+# Part of the variance is each knot's own; the rest is shared over this range of log Teff.
+_OWN_VARIANCE = 0.4
+_COHERENCE = 0.07
 # Relative to that: each band's own error, and what calibration leaves of both.
 _BAND_SD = 0.35
 CALIBRATED_SD = 0.3
@@ -23,11 +31,11 @@ _ANCHOR_NM = 620
 
 
 class OffsetPrior(NamedTuple):
-    """Offsets are ``mean + (knot_sd * z) @ mixing`` for unit normal z."""
+    """Offsets are ``mean + along_knots @ z @ across_bands`` for unit normal z."""
 
     mean: Float[ArrayLike, "knot band"]
-    knot_sd: Float[ArrayLike, "knot 1"]
-    mixing: Float[ArrayLike, "band-1 band"]
+    along_knots: Float[ArrayLike, "knot knot"]
+    across_bands: Float[ArrayLike, "band-1 band"]
 
 
 def load_calibration(models: str) -> dict[str, list[float]]:
@@ -51,8 +59,16 @@ def offset_prior(bands: tuple[str, ...], calibration: dict[str, list[float]]) ->
     free = np.arange(len(bands)) != anchor
     mixing = np.zeros((len(bands) - 1, len(bands)))
     mixing[:, free] = np.linalg.cholesky(covariance[np.ix_(free, free)]).T
-    mean = [calibration.get(band, np.zeros(len(_COLOUR_SD))) for band in bands]
-    return OffsetPrior(np.transpose(mean), np.array(_COLOUR_SD)[:, None], mixing)
+    along_knots = block_diag(_along(DWARF_KNOTS), _along(GIANT_KNOTS))
+    mean = np.array([calibration.get(band, [0.0] * len(along_knots)) for band in bands])
+    return OffsetPrior(mean.T, along_knots, mixing)
+
+
+def _along(knots: dict[int, float]) -> Float[np.ndarray, "knot knot"]:
+    log_teff, sd = np.log10(list(knots)), np.array(list(knots.values()))
+    shared = np.exp(-0.5 * ((log_teff[:, None] - log_teff) / _COHERENCE) ** 2)
+    correlation = _OWN_VARIANCE * np.eye(len(knots)) + (1 - _OWN_VARIANCE) * shared
+    return sd[:, None] * np.linalg.cholesky(correlation)
 
 
 def giant_share(phase: Int[np.ndarray, " eep"]) -> Float[np.ndarray, " eep"]:
@@ -66,8 +82,8 @@ def offset_along(
 ) -> Float[Array, "node band"]:
     """The offset at each node of an isochrone."""
     weights = [
-        (1 - giant[:, None]) * hat_weights(log_teff, np.log10(DWARF_KNOTS)),
-        giant[:, None] * hat_weights(log_teff, np.log10(GIANT_KNOTS)),
+        (1 - giant[:, None]) * hat_weights(log_teff, np.log10(list(DWARF_KNOTS))),
+        giant[:, None] * hat_weights(log_teff, np.log10(list(GIANT_KNOTS))),
     ]
     return jnp.dot(jnp.concatenate(weights, axis=1), offset, precision="highest")
 

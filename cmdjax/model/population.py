@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cmdjax.model.noise import FAINT_MASS, Directions, excess_variance
+from cmdjax.model.noise import REFERENCE_MASS, Directions
+
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.selection import selected_count
@@ -45,15 +46,12 @@ def populate(
     directions = Directions(
         grey=projection.sum(axis=1),
         reddening=(projection * reddening).sum(axis=1),
-        faint_brightness=jnp.interp(
-            FAINT_MASS, living.traits.mass, living.values[0, :, selection.measurement]
+        reference_brightness=jnp.interp(
+            REFERENCE_MASS, living.traits.mass, living.values[0, :, selection.measurement]
         ),
     )
-    limits = jnp.asarray(selection.limits)
-    excess = excess_variance(limits, parameters, directions, problem.ingredients)
-    blur = jnp.sqrt(jnp.square(selection.errors) + excess)
     column = selection.measurement
-    count = selected_count(start[:, column], change[:, column], log_density, slope, limits, blur)
+    count = selected_count(start[:, column], change[:, column], log_density, slope, selection)
 
     rows = jnp.column_stack([start, change, log_density - jnp.log(count), slope])
     empty = np.zeros(rows.shape[1])

@@ -14,6 +14,9 @@ from cmdjax.model.selection import MASS_FUNCTION_KNOTS
 
 Parameters = dict[str, Any]
 
+# How far the models' own scales may be from the truth. No number of stars averages this away.
+SCALE_ERRORS = {"log_age": 0.04, "feh": 0.05, "modulus": 0.03, "a_v": 0.03}
+
 
 class _StudentT4(dist.StudentT):
     """Four degrees of freedom, for which the CDF and its inverse are elementary."""
@@ -51,17 +54,18 @@ class Prior:
 
 
 class Nuisance(NamedTuple):
-    """A prior that is normal in the value itself, its log or its log odds."""
+    """A prior that is normal in the value itself, its log, or its log odds as a share of ``most``."""
 
     scale: Literal["linear", "log", "logit"]
     median: float | tuple[float, ...]
     sd: float
+    most: float = 1.0
 
     def value(self, z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The value that lies ``z`` standard deviations from the median."""
         median, shift = np.asarray(self.median), self.sd * z
         if self.scale == "logit":
-            return jax.nn.sigmoid(np.log(median / (1 - median)) + shift)
+            return self.most * jax.nn.sigmoid(np.log(median / (self.most - median)) + shift)
         return median * jnp.exp(shift) if self.scale == "log" else median + shift
 
 
@@ -78,13 +82,14 @@ def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
         priors["field_fraction"] = Nuisance("logit", 0.05, 1.0)
     if ingredients.model_error:
         priors["band_scatter"] = Nuisance("log", (0.007, 0.005, 0.010), 0.7)
-        priors["grey_scatter"] = Nuisance("log", (0.08, 0.04, 0.10), 0.6)
-        priors["log_age_error"] = Nuisance("linear", 0.0, 0.04)
-        priors["feh_error"] = Nuisance("linear", 0.0, 0.05)
-        priors["modulus_error"] = Nuisance("linear", 0.0, 0.03)
-        priors["a_v_error"] = Nuisance("linear", 0.0, 0.03)
+        priors["grey_scatter"] = Nuisance("logit", (0.08, 0.04, 0.15), 0.7, most=0.5)
+        priors["scatter_breaks"] = Nuisance("linear", (-5.5, 2.0), 0.7)
         priors["a_v_scatter"] = Nuisance("log", 0.04, 0.8)
         priors["mass_function_steps"] = Nuisance("linear", (0.0,) * (MASS_FUNCTION_KNOTS - 1), 0.8)
+    if ingredients.scale_errors:
+        priors |= {
+            f"{name}_error": Nuisance("linear", 0.0, sd) for name, sd in SCALE_ERRORS.items()
+        }
     if ingredients.parallaxes:
         priors["depth_pc"] = Nuisance("log", 4.0, 0.7)
         if ingredients.model_error:

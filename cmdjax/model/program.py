@@ -48,8 +48,10 @@ def sample_parameters(problem: Problem) -> Parameters:
     for name, nuisance in nuisance_priors(problem.ingredients).items():
         derived[name] = nuisance.value(z[name])
     if "offset" in z:
-        mean, knot_sd, mixing = problem.offset_prior
-        derived["offset"] = mean + jnp.dot(knot_sd * z["offset"], mixing, precision="highest")
+        mean, along_knots, across_bands = problem.offset_prior
+        derived["offset"] = mean + jnp.linalg.multi_dot(
+            [along_knots, z["offset"], across_bands], precision="highest"
+        )
     if "parallax_zero_point" in z:
         mean, sd = jnp.asarray(problem.parallax_zero_point)
         derived["parallax_zero_point"] = mean + sd * z["parallax_zero_point"]

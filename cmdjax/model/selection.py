@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.catalog import Catalog, Limits
 from cmdjax.errors import InputError
+from cmdjax.model.ingredients import Ingredients
 
 MASS_FUNCTION_KNOTS = 6
 # Open limits are moved in to here, where no star lies and float32 is still precise.
@@ -16,17 +17,19 @@ _WIDEST = (-30.0, 60.0)
 # A few stars this much fainter than all others do not show how deep the catalogue goes.
 _STRAY_GAP = 1.0
 _STRAY_SHARE = 0.01
+# Stands in for the fitted scatter at a limit, which could otherwise grow just to lower the count.
+_MODEL_BLUR = 0.1
 
 
 class Selection(NamedTuple):
-    """Bright and faint limits on one measured magnitude, and the typical error at each.
+    """Bright and faint limits on one measured magnitude, and its typical scatter at each.
 
     ``knots`` are the magnitudes at which the mass function may depart from the IMF.
     """
 
     measurement: Int[ArrayLike, ""]
     limits: Float[ArrayLike, " 2"]
-    errors: Float[ArrayLike, " 2"]
+    blur: Float[ArrayLike, " 2"]
     knots: Float[ArrayLike, " knot"]
 
 
@@ -40,7 +43,7 @@ def limited_measurement(catalog: Catalog, limits: Limits) -> int:
     return catalog.measurements.index(limits.band)
 
 
-def describe_selection(catalog: Catalog, allow_strays: bool) -> Selection:
+def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
     """The catalogue's stated limits, or else its own range in its most complete band."""
     if catalog.limits:
         column = limited_measurement(catalog, catalog.limits)
@@ -53,7 +56,7 @@ def describe_selection(catalog: Catalog, allow_strays: bool) -> Selection:
     values, errors = catalog.values[order, column], catalog.errors[order, column]
 
     faintest = values[-1]
-    if allow_strays:
+    if ingredients.field:
         tail = values[-2 - int(_STRAY_SHARE * len(values)) :]
         faintest = np.append(tail[:-1][np.diff(tail) > _STRAY_GAP], faintest)[0]
     limits = np.clip(catalog.limits[1:] if catalog.limits else (values[0], faintest), *_WIDEST)
@@ -63,7 +66,8 @@ def describe_selection(catalog: Catalog, allow_strays: bool) -> Selection:
     depth = np.linspace(1, 0, MASS_FUNCTION_KNOTS) ** 1.5
     span = max(faintest - np.quantile(values, 0.02), 1.0)
     edge_errors = np.array([np.median(errors[:nearest]), np.median(errors[-nearest:])])
-    return Selection(np.asarray(column), limits, edge_errors, faintest - depth * span)
+    blur = np.hypot(edge_errors, _MODEL_BLUR * ingredients.model_error)
+    return Selection(np.asarray(column), limits, blur, faintest - depth * span)
 
 
 def selected_count(
@@ -71,15 +75,14 @@ def selected_count(
     change: Float[Array, " segment"],
     log_density: Float[Array, " segment"],
     slope: Float[Array, " segment"],
-    limits: Float[ArrayLike, " 2"],
-    blur: Float[Array, " 2"],
+    selection: Selection,
 ) -> Float[Array, ""]:
-    """How many stars are observed between the limits, with errors of ``blur`` at each.
+    """How many stars are observed between the limits.
 
     Along a segment the magnitude is start + t change, and the density exp(log_density + slope t).
     """
-    blur = blur[:, None]
-    middle = (jnp.asarray(limits)[:, None] - start - change / 2) / blur
+    blur = jnp.asarray(selection.blur)[:, None]
+    middle = (jnp.asarray(selection.limits)[:, None] - start - change / 2) / blur
     # The floor lies far inside the blur, and keeps the ratio stable for a flat segment.
     reach = jnp.sqrt((change / blur) ** 2 + 0.01) / 2
     middle = jnp.clip(middle, -reach - 8, reach + 8)

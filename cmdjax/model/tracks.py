@@ -17,6 +17,10 @@ from cmdjax.stellar.photometry import combined_light, observe
 from cmdjax.stellar.white_dwarf import white_dwarfs
 
 
+_SMOOTHED_BELOW = 0.9
+_SMOOTHING_MAG = 1.0
+
+
 class Kind(IntEnum):
     """What a star is."""
 
@@ -86,7 +90,25 @@ def _living_family(single: Track, parameters: Parameters, problem: Problem) -> F
     kind = jnp.where(ratios > 0, float(Kind.BINARY), float(Kind.SINGLE))
     absent = jnp.array(jnp.nan)
     traits = Traits(kind[:, None], single.mass, ratios[:, None], single.log_teff, absent, absent)
-    return Family(values, log_density + jnp.log(shares)[:, None], single.mass_step, traits)
+    mass_step = single.mass_step
+    if problem.ingredients.model_error:
+        mass_step = _smoothed_steps(single, values[0, :, problem.selection.measurement])
+    return Family(values, log_density + jnp.log(shares)[:, None], mass_step, traits)
+
+
+def _smoothed_steps(track: Track, brightness: Float[Array, " node"]) -> Float[Array, " node-1"]:
+    """Mass steps without the ripples that the models put in the counts of the lightest stars.
+
+    Those stars are so many that the ripples' positions would otherwise set the fit.
+    """
+    middle = (brightness[1:] + brightness[:-1]) / 2
+    length = jnp.sqrt(jnp.diff(brightness) ** 2 + 1e-4)
+    near = jnp.exp(-0.5 * ((middle[:, None] - middle) / _SMOOTHING_MAG) ** 2)
+    smooth = length * (near * track.mass_step).sum(axis=1) / (near * length).sum(axis=1)
+    # Relative to the last mass too, so that the oldest turn-offs are left as they are.
+    heaviest = jnp.minimum(_SMOOTHED_BELOW, 0.75 * track.mass[-1])
+    share = jnp.clip(5 * (1 - track.mass[1:] / heaviest), 0, 1)
+    return track.mass_step + share * (smooth - track.mass_step)
 
 
 def _white_dwarf_family(

@@ -27,6 +27,7 @@ _STAR_CLASSES = ("bright", "middle", "faint")
 _DIMENSIONS = {
     "band_scatter": ("star_class",),
     "grey_scatter": ("star_class",),
+    "scatter_breaks": ("scatter_break",),
     "mass_function_steps": ("mass_function_step",),
     "offset": ("knot", "band"),
 }

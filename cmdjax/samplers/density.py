@@ -12,7 +12,7 @@ from numpyro.infer.util import log_density as program_log_density
 
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.population import Population, populate, segment_ends
-from cmdjax.model.priors import Parameters, nuisance_priors
+from cmdjax.model.priors import SCALE_ERRORS, Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.program import cluster_model, nuisance_shapes, sample_parameters
 from cmdjax.model.tracks import Traits, families
@@ -61,12 +61,10 @@ def _sites(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Float
     }
 
     z = point[: len(free)]
-    if problem.ingredients.model_error:
+    if problem.ingredients.scale_errors:
         # The stars pin down where the models are read, far more tightly than the true values.
-        priors = nuisance_priors(problem.ingredients)
         errors = {
-            name: priors[f"{name}_error"].value(sites[f"{name}_error_z"])
-            for name in ("log_age", "feh")
+            name: SCALE_ERRORS[name] * sites[f"{name}_error_z"] for name in ("log_age", "feh")
         }
         z -= jnp.array([errors.get(name, 0.0) for name in free])
     low = jnp.array([problem.priors[name].low for name in free])

@@ -21,11 +21,16 @@ from cmdjax.samplers.pairs import PairFinder
 
 _FIRST_WIDTH = 0.02
 _FIRST_NUISANCE_WIDTH = 0.3
+# No direction is much wider than a unit normal prior, however flat it seems.
+_WIDEST = 1.2
 _MOST_ROUNDS = 12
 _SETTLED_GAIN = 0.5
 # Modes closer than this many sd are one, and those this far below the best have no weight.
-_SAME_MODE = 3.0
-_WEIGHTLESS = 7.0
+_SAME_MODE = 2.5
+_WEIGHTLESS = 6.0
+_MOST_MODES = 4
+_HOPS = {"log_age": (-0.25, -0.12, 0.12, 0.25), "feh": (-0.2, 0.2)}
+_MOST_HOPS = 3
 
 
 class Mode(NamedTuple):
@@ -61,13 +66,15 @@ def find_modes(
     widths[:free] = _FIRST_WIDTH
     space = Space(problem, jax.device_put(widths[:free] / 4))
 
-    def start(candidate: np.ndarray, nuisances: np.ndarray) -> Mode:
-        return Mode(np.concatenate([candidate, nuisances]), np.diag(widths))
+    start = np.concatenate([candidates[0], np.zeros(len(widths) - free)])
+    modes = [_climb(Mode(start, np.diag(widths)), space, finder, rng)]
 
-    modes = [_climb(start(candidates[0], np.zeros(len(widths) - free)), [], space, finder, rng)]
-    for candidate in candidates[1:]:
-        modes.append(_climb(start(candidate, modes[0].centre[free:]), modes, space, finder, rng))
-    modes = _distinct(modes, free)
+    for attempt in range(_MOST_HOPS):
+        best = modes[0]
+        starts = [*(candidates[1:] if attempt == 0 else []), *_neighbours(best, problem)]
+        modes = _explore(starts, modes, space, finder, rng)
+        if modes[0] is best:
+            break
 
     # Near a bound, the posterior is closest to Gaussian when the bend is as wide as it is.
     for _ in range(2):
@@ -75,9 +82,43 @@ def find_modes(
         spread = np.array([values[name].std() for name in free_parameters(problem)])
         spread = np.minimum(spread, np.linalg.norm(modes[0].axes[:free], axis=1))
         space = Space(problem, jax.device_put(np.maximum(spread, 1e-4)))
-        modes[0] = _climb(modes[0], [], space, finder, rng)
-    others = [_climb(mode, modes[:1], space, finder, rng) for mode in modes[1:]]
-    return _distinct([modes[0], *others], free), space
+        modes[0] = _climb(modes[0], space, finder, rng)
+    others = [_slide(mode, space, finder) for mode in modes[1:]]
+    return _distinct([modes[0], *others], free)[:_MOST_MODES], space
+
+
+def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:
+    """Other ages and metallicities along the mode's ridge, where the grid's ripples hide modes."""
+    names = free_parameters(problem)
+    precision = np.linalg.inv(mode.axes @ mode.axes.T)
+    ridges = np.linalg.inv(precision[: len(names), : len(names)])
+    return [
+        mode.centre[: len(names)] + hop * ridges[index] / ridges[index, index]
+        for index, name in enumerate(names)
+        for hop in _HOPS.get(name, ())
+        if problem.priors[name].low < mode.centre[index] + hop < problem.priors[name].high
+    ]
+
+
+def _explore(
+    starts: list[Float[np.ndarray, " free"]],
+    modes: list[Mode],
+    space: Space,
+    finder: PairFinder,
+    rng: np.random.Generator,
+) -> list[Mode]:
+    """Add the modes above the starts, measuring only those that turn out new and high."""
+    best, free = modes[0], np.size(space.softness)
+
+    def slide_from(start: np.ndarray) -> Mode:
+        return _slide(
+            best._replace(centre=np.concatenate([start, best.centre[free:]])), space, finder
+        )
+
+    for found in sorted(thread_map(slide_from, starts), key=lambda mode: -mode.log_peak):
+        if not _redundant(found, modes, free, _WEIGHTLESS + 3):
+            modes = _distinct([*modes, _climb(found, space, finder, rng)], free)
+    return modes
 
 
 def _distinct(modes: list[Mode], free: int) -> list[Mode]:
@@ -96,9 +137,7 @@ def _redundant(mode: Mode, others: list[Mode], free: int, margin: float) -> bool
     )
 
 
-def _climb(
-    mode: Mode, known: list[Mode], space: Space, finder: PairFinder, rng: np.random.Generator
-) -> Mode:
+def _climb(mode: Mode, space: Space, finder: PairFinder, rng: np.random.Generator) -> Mode:
     """Alternate between listing pairs, measuring curvature and quasi-Newton steps.
 
     A list understates the density away from where it was made, so every round is uphill.
@@ -109,7 +148,14 @@ def _climb(
         mode, gain = _ascend(mode._replace(axes=axes), space, pairs)
         if gain < _SETTLED_GAIN and not reshaped:
             break
-        if _redundant(mode, known, np.size(space.softness), _WEIGHTLESS + 3 * gain + 5):
+    return mode
+
+
+def _slide(mode: Mode, space: Space, finder: PairFinder) -> Mode:
+    """Climb with the axes that the mode came with."""
+    for _ in range(_MOST_ROUNDS // 3):
+        mode, gain = _ascend(mode, space, finder.cover([mode.centre], space).pairs)
+        if gain < 4 * _SETTLED_GAIN:
             break
     return mode
 
@@ -127,7 +173,10 @@ def _measure_axes(
     curvature = (behind - ahead) @ mode.axes / 2
     stiffness, turn = np.linalg.eigh((curvature + curvature.T) / 2)
     stiffness = np.maximum(np.abs(stiffness), 0.1)
-    return mode.axes @ turn / np.sqrt(stiffness), bool(np.abs(np.log(stiffness)).max() > np.log(4))
+    axes, widths, _ = np.linalg.svd(mode.axes @ turn / np.sqrt(stiffness))
+    axes *= np.minimum(widths, _WIDEST)
+    change = np.linalg.svd(np.linalg.solve(mode.axes, axes), compute_uv=False)
+    return axes, bool(np.abs(np.log2(change)).max() > 1)
 
 
 def _ascend(mode: Mode, space: Space, pairs: PairList) -> tuple[Mode, float]:

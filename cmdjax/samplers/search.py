@@ -141,7 +141,7 @@ def _subsample(
         log_field=sample.log_field * real,
     )
 
-    priors = nuisance_priors(replace(problem.ingredients, field=True))
+    priors = nuisance_priors(replace(problem.ingredients, field=True, scale_errors=False))
     nuisances: Parameters = {name: np.asarray(prior.median) for name, prior in priors.items()}
     chance = -np.expm1(-preference(knots) / np.sum(preference(brightness)) * _STARS)
     nuisances["mass_function_steps"] = np.diff(np.log(chance)) * (len(brightness) > _STARS)
