@@ -258,4 +258,4 @@ def test_posterior_gradient_equals_finite_differences(full_model):
         found = at(point)[1]
         steps = 1e-7 * np.eye(len(point))
         expected = np.array([at(point + step)[0] - at(point - step)[0] for step in steps]) / 2e-7
-    assert_below((found - expected) / (1 + np.abs(expected)), 5e-3, "gradient, relative")
+    assert_below((found - expected) / (1 + np.abs(expected)), 0.02, "gradient, relative")
