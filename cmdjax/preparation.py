@@ -23,8 +23,7 @@ FEWEST_STARS = 5
 MODULUS_RANGE = (0.0, 25.0)
 A_V_RANGE = (0.0, 10.0)
 _FEH_WIDTH = 0.15
-# Real clusters come close to the richest models, whose metallicity scale is itself uncertain.
-_FEH_OVERHANG = 0.2
+
 # A Gaussian prior centred further than this outside the models' range lies wholly outside it.
 _PRIOR_REACH = 3.0
 
@@ -64,14 +63,14 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     ingredients = Ingredients(
         binaries, field, model_error, helium, bool(has_parallaxes), model_error
     )
-    selection = describe_selection(members, ingredients)
     if model_error:
         members = allow_for_gaia_faults(members)
+    selection = describe_selection(members, ingredients)
     problem = Problem(
         resolution=Resolution.of(tables.isochrones, Detail.COARSE if model_error else Detail.FULL),
         projection=catalog.projection.astype(float),
         selection=selection,
-        priors=_cluster_priors(options, tables, model_error),
+        priors=_cluster_priors(options, tables),
         offset_prior=offset_prior(catalog.bands, load_calibration(options.models)),
         parallax_zero_point=np.array(members.parallaxes[2:] if members.parallaxes else (0.0, 0.0)),
         ingredients=ingredients,
@@ -150,12 +149,8 @@ def parameter_ranges(tables: ModelTables) -> dict[str, tuple[float, float]]:
     }
 
 
-def _cluster_priors(
-    options: FitOptions, tables: ModelTables, model_error: bool
-) -> dict[str, Prior]:
+def _cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]:
     ranges = parameter_ranges(tables)
-    if model_error:
-        ranges["feh"] = (ranges["feh"][0], ranges["feh"][1] + _FEH_OVERHANG)
 
     def within_range(name: str, low: float, high: float) -> tuple[float, float]:
         lowest, highest = ranges[name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -76,6 +77,8 @@ class SimulateOptions:
 
     def __post_init__(self) -> None:
         require_seed(self.seed)
+        if not isinstance(self.stars, Integral):
+            raise InputError(f"--stars needs a whole number; got {self.stars!r}.")
         ranges = parameter_ranges(load_tables(self.models))
         ranges |= {"av": ranges.pop("a_v"), "stars": (1, MAX_STARS), "snr_magnitude": (-10, 50)}
         ranges |= dict.fromkeys(("snr", "max_snr"), (1, 1e5))

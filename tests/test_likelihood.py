@@ -147,6 +147,7 @@ def scattered(modulus, depth_pc, parallax_error, grey=0.05, band=0.004, dust=0.0
     has = np.arange(count) % 5 > 0
     parallax = rng.normal(1000 / distance - 0.02, 1.2 * parallax_error)
     stars = Stars(
+        magnitude_bin=np.zeros(count, int),
         values=np.where(seen, values.T, 0.0),
         errors=np.where(seen, errors.T, 1.0),
         seen=seen * ones,

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from cmdjax.model import segment
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.noise import star_noise
-from cmdjax.model.population import LOG_NOTHING, Population
+from cmdjax.model.population import LOG_NOTHING, Population, log_bin_weights
 from cmdjax.model.stars import Stars
 
 
@@ -61,6 +61,8 @@ def explain(
     geometry = noise.whiten(noise.values[:, None] - start), noise.whiten(change), slope
 
     as_member, in_field = noise.log_factor, jnp.full_like(noise.log_factor, LOG_NOTHING)
+    if ingredients.model_error:
+        as_member += log_bin_weights(parameters)[stars.magnitude_bin]
     if ingredients.field:
         doubt = 1 - jnp.asarray(stars.membership)
         outliers = parameters["field_fraction"]

@@ -17,20 +17,15 @@ from cmdjax.model.stars import Stars
 
 _LOG_DISTANCE_PER_MAG = np.log(10) / 5
 _HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
-# Scatter steps from bright to middling to faint stars at two fitted magnitudes, counted from a
-# star of this mass. Were they fixed, they would pull the cluster's parameters into place.
-REFERENCE_MASS = 0.6
-_BLEND_WIDTH = 0.6
 # No model is this good in any band, whatever the fitted scatter says.
 _LEAST_SCATTER = 0.003
 
 
 class Directions(NamedTuple):
-    """How the measurements answer to distance and to A_V, and the brightness at `REFERENCE_MASS`."""
+    """How the measurements answer to distance and to A_V."""
 
     grey: Float[Array, " measurement"]
     reddening: Float[Array, " measurement"]
-    reference_brightness: Float[Array, ""]
 
 
 class Whitener(NamedTuple):
@@ -68,7 +63,9 @@ def star_noise(
         log_factor, behind, grey_variance = _place_by_parallax(stars, parameters)
         values = values - directions.grey[:, None] * behind
     if ingredients.model_error:
-        band, grey = _scatter_at(jnp.asarray(stars.brightness), parameters, directions)
+        band, grey = (
+            parameters[f"{kind}_scatter"][stars.magnitude_bin] for kind in ("band", "grey")
+        )
         variance, grey_variance = variance + _LEAST_SCATTER**2 + band**2, grey_variance + grey**2
         loadings.append(directions.reddening[:, None] * parameters["a_v_scatter"])
     if ingredients.parallaxes or ingredients.model_error:
@@ -86,15 +83,13 @@ def star_noise(
     return StarNoise(values, whiten, log_factor)
 
 
-def _scatter_at(
-    brightness: Float[Array, " n"], parameters: Parameters, directions: Directions
-) -> tuple[Float[Array, " n"], ...]:
-    breaks = directions.reference_brightness + parameters["scatter_breaks"]
-    not_bright, faint = jax.nn.sigmoid((brightness - breaks[:, None]) / _BLEND_WIDTH)
-    return tuple(
-        level[0] + (level[1] - level[0]) * not_bright + (level[2] - level[1]) * faint
-        for level in (parameters["band_scatter"], parameters["grey_scatter"])
-    )
+def excess_variance(
+    parameters: Parameters, reddening: Float[Array, ""], ingredients: Ingredients
+) -> Float[Array, " bin"]:
+    """The variance of one magnitude beyond its measurement error, in each bin of brightness."""
+    variance = _LEAST_SCATTER**2 + parameters["band_scatter"] ** 2 + parameters["grey_scatter"] ** 2
+    variance += (reddening * parameters["a_v_scatter"]) ** 2
+    return variance + _depth_in_mag(parameters) ** 2 if ingredients.parallaxes else variance
 
 
 def _depth_in_mag(parameters: Parameters) -> Float[Array, ""]:

@@ -82,13 +82,13 @@ def offset_along(
 ) -> Float[Array, "node band"]:
     """The offset at each node of an isochrone."""
     weights = [
-        (1 - giant[:, None]) * hat_weights(log_teff, np.log10(list(DWARF_KNOTS))),
-        giant[:, None] * hat_weights(log_teff, np.log10(list(GIANT_KNOTS))),
+        (1 - giant[:, None]) * _hat_weights(log_teff, np.log10(list(DWARF_KNOTS))),
+        giant[:, None] * _hat_weights(log_teff, np.log10(list(GIANT_KNOTS))),
     ]
     return jnp.dot(jnp.concatenate(weights, axis=1), offset, precision="highest")
 
 
-def hat_weights(x: Float[Array, " n"], knots: Float[ArrayLike, " knot"]) -> Float[Array, "n knot"]:
+def _hat_weights(x: Float[Array, " n"], knots: Float[ArrayLike, " knot"]) -> Float[Array, "n knot"]:
     """Weights that interpolate linearly between knots, and hold still beyond them."""
     knots = jnp.asarray(knots)
     passed = jnp.clip((x[:, None] - knots[:-1]) / jnp.diff(knots), 0, 1)

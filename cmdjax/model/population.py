@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cmdjax.model.noise import REFERENCE_MASS, Directions
-
+from cmdjax.model.noise import Directions, excess_variance
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.selection import selected_count
@@ -17,6 +16,9 @@ from cmdjax.stellar.photometry import extinction_ratio
 # Stands in for the log of zero, and keeps differences and gradients finite.
 LOG_NOTHING = -1e30
 _TYPICAL_LOG_TEFF = np.log10(5800)
+# In the log of a bin's weight. Without a bound, a bin that the model leaves empty could grow
+# until the far tails of its stars' errors explained them.
+_LARGEST_STEP = 2.5
 
 
 class Population(NamedTuple):
@@ -35,28 +37,38 @@ def populate(
     families: tuple[Family, Family], parameters: Parameters, problem: Problem
 ) -> Population:
     """Cut the tracks into segments, and normalise them over what the catalogue could hold."""
-    selection, living = problem.selection, families[0]
+    selection = problem.selection
     start, end = segment_ends([family.values for family in families])
     first, last = segment_ends([family.log_density for family in families])
     steps = [jnp.tile(family.mass_step, len(family.values)) for family in families]
     change, log_density, slope = end - start, first + jnp.log(jnp.concatenate(steps)), last - first
 
     projection = jnp.asarray(problem.projection)
-    reddening = extinction_ratio(_TYPICAL_LOG_TEFF, parameters["a_v"], problem.models)
-    directions = Directions(
-        grey=projection.sum(axis=1),
-        reddening=(projection * reddening).sum(axis=1),
-        reference_brightness=jnp.interp(
-            REFERENCE_MASS, living.traits.mass, living.values[0, :, selection.measurement]
-        ),
-    )
-    column = selection.measurement
-    count = selected_count(start[:, column], change[:, column], log_density, slope, selection)
+    ratio = extinction_ratio(_TYPICAL_LOG_TEFF, parameters["a_v"], problem.models)
+    reddening, column = (projection * ratio).sum(axis=1), selection.measurement
+    directions = Directions(projection.sum(axis=1), reddening)
+
+    along = start[:, column], change[:, column], log_density, slope
+    if problem.ingredients.model_error:
+        # Scatter and weight follow the observed magnitude, so each bin is counted with its own.
+        edges = jnp.asarray(selection.edges)
+        excess = excess_variance(parameters, reddening[column], problem.ingredients)
+        blur = jnp.sqrt(jnp.square(selection.bin_errors) + excess)
+        counts = selected_count(*along, jnp.stack([edges[:-1], edges[1:]]), blur[None])
+        count = (jnp.exp(log_bin_weights(parameters)) * counts).sum()
+    else:
+        count = selected_count(*along, selection.limits, selection.errors)
 
     rows = jnp.column_stack([start, change, log_density - jnp.log(count), slope])
     empty = np.zeros(rows.shape[1])
     empty[-2] = LOG_NOTHING
     return Population(jnp.vstack([rows, empty]), directions, parameters)
+
+
+def log_bin_weights(parameters: Parameters) -> Float[Array, " bin"]:
+    """What the cluster and the catalogue have kept at each brightness, against the IMF."""
+    steps = _LARGEST_STEP * jnp.tanh(parameters["mass_function_steps"] / _LARGEST_STEP)
+    return jnp.cumulative_sum(steps, include_initial=True)
 
 
 def segment_ends(

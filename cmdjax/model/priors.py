@@ -10,12 +10,12 @@ import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Float
 
 from cmdjax.model.ingredients import Ingredients
-from cmdjax.model.selection import MASS_FUNCTION_KNOTS
+from cmdjax.model.selection import MAGNITUDE_BINS
 
 Parameters = dict[str, Any]
 
 # How far the models' own scales may be from the truth. No number of stars averages this away.
-SCALE_ERRORS = {"log_age": 0.04, "feh": 0.05, "modulus": 0.03, "a_v": 0.03}
+SCALE_ERRORS = {"log_age": 0.06, "feh": 0.05, "modulus": 0.03, "a_v": 0.03}
 
 
 class _StudentT4(dist.StudentT):
@@ -70,7 +70,7 @@ class Nuisance(NamedTuple):
 
 
 def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
-    """One set serves every cluster. Triples are for bright, middling and faint stars."""
+    """One set serves every cluster. Vectors run over the bins of magnitude."""
     # Relative to the IMF's count: real lists lose white dwarfs, or are built around them.
     priors = {"wd_abundance": Nuisance("log", 1.0, 2.0)}
     if ingredients.helium_atmospheres:
@@ -81,11 +81,10 @@ def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
     if ingredients.field:
         priors["field_fraction"] = Nuisance("logit", 0.05, 1.0)
     if ingredients.model_error:
-        priors["band_scatter"] = Nuisance("log", (0.007, 0.005, 0.010), 0.7)
-        priors["grey_scatter"] = Nuisance("logit", (0.08, 0.04, 0.15), 0.7, most=0.5)
-        priors["scatter_breaks"] = Nuisance("linear", (-5.5, 2.0), 0.7)
+        priors["band_scatter"] = Nuisance("log", (0.005,) * MAGNITUDE_BINS, 0.8)
+        priors["grey_scatter"] = Nuisance("logit", (0.06,) * MAGNITUDE_BINS, 0.9, most=0.5)
         priors["a_v_scatter"] = Nuisance("log", 0.04, 0.8)
-        priors["mass_function_steps"] = Nuisance("linear", (0.0,) * (MASS_FUNCTION_KNOTS - 1), 0.8)
+        priors["mass_function_steps"] = Nuisance("linear", (0.0,) * (MAGNITUDE_BINS - 1), 0.6)
     if ingredients.scale_errors:
         priors |= {
             f"{name}_error": Nuisance("linear", 0.0, sd) for name, sd in SCALE_ERRORS.items()

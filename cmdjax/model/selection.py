@@ -7,30 +7,32 @@ import numpy as np
 from jax.scipy.special import erf
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from cmdjax.bands import WAVELENGTHS
 from cmdjax.catalog import Catalog, Limits
 from cmdjax.errors import InputError
 from cmdjax.model.ingredients import Ingredients
 
-MASS_FUNCTION_KNOTS = 6
+MAGNITUDE_BINS = 8
+_VISUAL_NM = 585
 # Open limits are moved in to here, where no star lies and float32 is still precise.
 _WIDEST = (-30.0, 60.0)
 # A few stars this much fainter than all others do not show how deep the catalogue goes.
 _STRAY_GAP = 1.0
 _STRAY_SHARE = 0.01
-# Stands in for the fitted scatter at a limit, which could otherwise grow just to lower the count.
-_MODEL_BLUR = 0.1
 
 
 class Selection(NamedTuple):
-    """Bright and faint limits on one measured magnitude, and its typical scatter at each.
+    """Bright and faint limits on one measured magnitude, and the typical error at each.
 
-    ``knots`` are the magnitudes at which the mass function may depart from the IMF.
+    ``edges`` divide that range into bins, and ``bin_errors`` is the rms error in each. With model
+    error, each bin has its own scatter, and its own departure from the IMF's count.
     """
 
     measurement: Int[ArrayLike, ""]
     limits: Float[ArrayLike, " 2"]
-    blur: Float[ArrayLike, " 2"]
-    knots: Float[ArrayLike, " knot"]
+    errors: Float[ArrayLike, " 2"]
+    edges: Float[ArrayLike, " bin+1"]
+    bin_errors: Float[ArrayLike, " bin"]
 
 
 def limited_measurement(catalog: Catalog, limits: Limits) -> int:
@@ -49,9 +51,11 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
         column = limited_measurement(catalog, catalog.limits)
     else:
         is_magnitude = catalog.projection.sum(axis=1) == 1
-        # Among equally complete bands, the most precise.
-        errors = np.median(np.nan_to_num(catalog.errors, nan=np.inf), axis=0)
-        column = np.lexsort((-errors, np.isfinite(catalog.values).sum(axis=0) * is_magnitude))[-1]
+        # Among equally complete bands, the nearest to the visual, in which most cuts are made.
+        colour = np.abs(
+            catalog.projection @ [WAVELENGTHS[band] for band in catalog.bands] - _VISUAL_NM
+        )
+        column = np.lexsort((-colour, np.isfinite(catalog.values).sum(axis=0) * is_magnitude))[-1]
     order = np.argsort(catalog.values[:, column])[: np.isfinite(catalog.values[:, column]).sum()]
     values, errors = catalog.values[order, column], catalog.errors[order, column]
 
@@ -62,12 +66,16 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
     limits = np.clip(catalog.limits[1:] if catalog.limits else (values[0], faintest), *_WIDEST)
 
     nearest = max(3, len(values) // 50)
-    # Knots crowd towards the faint end, where most stars and most losses are.
-    depth = np.linspace(1, 0, MASS_FUNCTION_KNOTS) ** 1.5
-    span = max(faintest - np.quantile(values, 0.02), 1.0)
-    edge_errors = np.array([np.median(errors[:nearest]), np.median(errors[-nearest:])])
-    blur = np.hypot(edge_errors, _MODEL_BLUR * ingredients.model_error)
-    return Selection(np.asarray(column), limits, blur, faintest - depth * span)
+    end_errors = np.array([np.median(errors[:nearest]), np.median(errors[-nearest:])])
+    # Bins narrow towards the faint end, where most stars and most losses are.
+    depth = np.linspace(1, 0, MAGNITUDE_BINS + 1)[1:-1] ** 1.3
+    span = max(faintest - np.quantile(values, 0.02), 0.0)
+    inner = np.clip(faintest - depth * span, *limits)
+    squares = np.split(errors**2, np.searchsorted(values, inner, side="right"))
+    bin_errors = np.sqrt([x.mean() if len(x) else np.median(errors) ** 2 for x in squares])
+    return Selection(
+        np.asarray(column), limits, end_errors, np.insert(limits, 1, inner), bin_errors
+    )
 
 
 def selected_count(
@@ -75,14 +83,15 @@ def selected_count(
     change: Float[Array, " segment"],
     log_density: Float[Array, " segment"],
     slope: Float[Array, " segment"],
-    selection: Selection,
-) -> Float[Array, ""]:
-    """How many stars are observed between the limits.
+    limits: Float[ArrayLike, "2 *range"],
+    blur: Float[ArrayLike, "#2 *range"],
+) -> Float[Array, "*range"]:
+    """How many stars are observed between bright and faint limits, given the error at each.
 
     Along a segment the magnitude is start + t change, and the density exp(log_density + slope t).
     """
-    blur = jnp.asarray(selection.blur)[:, None]
-    middle = (jnp.asarray(selection.limits)[:, None] - start - change / 2) / blur
+    blur = jnp.asarray(blur)[..., None]
+    middle = (jnp.asarray(limits)[..., None] - start - change / 2) / blur
     # The floor lies far inside the blur, and keeps the ratio stable for a flat segment.
     reach = jnp.sqrt((change / blur) ** 2 + 0.01) / 2
     middle = jnp.clip(middle, -reach - 8, reach + 8)
@@ -90,7 +99,7 @@ def selected_count(
     # To first order in the slope, which moves stars to one end of a segment that a limit cuts.
     brighter -= jnp.sign(change) * slope / 2 * brighter * (1 - brighter) * reach / (reach + 1)
     stars = jnp.exp(log_density + slope / 2) * (1 + slope**2 / 24)
-    return (stars * jnp.maximum(brighter[1] - brighter[0], 1e-12)).sum()
+    return (stars * jnp.maximum(brighter[1] - brighter[0], 1e-12)).sum(axis=-1)
 
 
 def _mean_distance(z: Float[Array, "*n"]) -> Float[Array, "*n"]:

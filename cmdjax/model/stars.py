@@ -20,6 +20,7 @@ class Stars(NamedTuple):
     errors: Float[ArrayLike, "measurement star"]
     seen: Float[ArrayLike, "measurement star"]
     brightness: Float[ArrayLike, " star"]
+    magnitude_bin: Int[ArrayLike, " star"]
     parallax: Float[ArrayLike, " star"]
     parallax_error: Float[ArrayLike, " star"]
     has_parallax: Float[ArrayLike, " star"]
@@ -37,11 +38,13 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
     seen = np.isfinite(catalog.values)
     parallax, parallax_error = (catalog.parallaxes or np.full((2, len(catalog)), np.nan))[:2]
     has_parallax = np.isfinite(parallax)
+    brightness = _brightness(catalog.values, int(selection.measurement))
     return Stars(
         values=np.where(seen, catalog.values, 0.0).T,
         errors=np.where(seen, catalog.errors, 1.0).T,
         seen=seen.T.astype(float),
-        brightness=_brightness(catalog.values, int(selection.measurement)),
+        brightness=brightness,
+        magnitude_bin=np.searchsorted(np.asarray(selection.edges)[1:-1], brightness),
         parallax=np.where(has_parallax, parallax, 1.0),
         parallax_error=np.where(has_parallax, parallax_error, 1e3),
         has_parallax=has_parallax.astype(float),

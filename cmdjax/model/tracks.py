@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cmdjax.model.offset import hat_weights, offset_along
+from cmdjax.model.offset import offset_along
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.stellar.imf import log_imf
@@ -16,7 +16,7 @@ from cmdjax.stellar.models import Cluster
 from cmdjax.stellar.photometry import combined_light, observe
 from cmdjax.stellar.white_dwarf import white_dwarfs
 
-
+_BELOW_THE_GRID = np.array([0.55, 0.7, 0.85])
 _SMOOTHED_BELOW = 0.9
 _SMOOTHING_MAG = 1.0
 
@@ -65,11 +65,19 @@ def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
     if problem.ingredients.model_error:
         giant = jnp.asarray(resolution.giant_share)
         offset = offset_along(living.log_teff, giant, parameters["offset"])
-        living = living._replace(magnitudes=living.magnitudes + offset)
+        living = _extended(living._replace(magnitudes=living.magnitudes + offset))
     return (
         _living_family(observe(living, cluster, models), parameters, problem),
         _white_dwarf_family(living.mass[-1], parameters, problem),
     )
+
+
+def _extended(track: Track) -> Track:
+    """Real sequences go on below the grid's lightest star, so its end must not steer the fit."""
+    mass = track.mass[0] * _BELOW_THE_GRID
+    steps = jnp.diff(mass, append=track.mass[0])
+    lighter = Track(mass, steps, jnp.full_like(mass, track.log_teff[0]), track.at(mass))
+    return Track(*(jnp.concatenate(parts) for parts in zip(lighter, track, strict=True)))
 
 
 def _living_family(single: Track, parameters: Parameters, problem: Problem) -> Family:
@@ -86,7 +94,7 @@ def _living_family(single: Track, parameters: Parameters, problem: Problem) -> F
         shares = jnp.concatenate([shares - fraction, fraction * in_bin])
 
     values = _measure(light, problem)
-    log_density = _log_mass_function(single.mass, values[0], parameters, problem)
+    log_density = log_imf(single.mass)
     kind = jnp.where(ratios > 0, float(Kind.BINARY), float(Kind.SINGLE))
     absent = jnp.array(jnp.nan)
     traits = Traits(kind[:, None], single.mass, ratios[:, None], single.log_teff, absent, absent)
@@ -122,7 +130,7 @@ def _white_dwarf_family(
         shares = jnp.stack([1 - parameters["db_fraction"], parameters["db_fraction"]])
 
     values = _measure(jnp.stack([observe(t, cluster, models).magnitudes for t in tracks]), problem)
-    log_density = _log_mass_function(dwarfs.da.mass, values[0], parameters, problem)
+    log_density = log_imf(dwarfs.da.mass)
     traits = Traits(
         kind=jnp.array([[Kind.DA], [Kind.DB]], dtype=float)[: len(tracks)],
         mass=dwarfs.da.mass,
@@ -137,17 +145,3 @@ def _white_dwarf_family(
 
 def _measure(light: Float[Array, "*n band"], problem: Problem) -> Float[Array, "*n measurement"]:
     return jnp.dot(light, jnp.transpose(problem.projection), precision="highest")
-
-
-def _log_mass_function(
-    mass: Float[Array, " node"],
-    values: Float[Array, "node measurement"],
-    parameters: Parameters,
-    problem: Problem,
-) -> Float[Array, " node"]:
-    """The IMF, bent by what the cluster and the catalogue have lost at each brightness."""
-    if not problem.ingredients.model_error:
-        return log_imf(mass)
-    bends = jnp.cumulative_sum(parameters["mass_function_steps"], include_initial=True)
-    weights = hat_weights(values[:, problem.selection.measurement], problem.selection.knots)
-    return log_imf(mass) + (weights * bends).sum(axis=1)

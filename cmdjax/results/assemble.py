@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -23,11 +24,9 @@ from cmdjax.samplers.star_draws import draw_stars
 # Stars times draws. Past this, the saved draws are thinned; the summary still uses them all.
 MOST_STAR_DRAWS = 30_000_000
 _LIKELY_WHITE_DWARF = 0.1
-_STAR_CLASSES = ("bright", "middle", "faint")
 _DIMENSIONS = {
-    "band_scatter": ("star_class",),
-    "grey_scatter": ("star_class",),
-    "scatter_breaks": ("scatter_break",),
+    "band_scatter": ("magnitude_bin",),
+    "grey_scatter": ("magnitude_bin",),
     "mass_function_steps": ("mass_function_step",),
     "offset": ("knot", "band"),
 }
@@ -90,11 +89,7 @@ def assemble(
 
 def _statistics(parameters: dict[str, np.ndarray]) -> verdict.Statistics:
     scalars = {name: parameters[name] for name in CLUSTER_PARAMETERS}
-    for name, values in parameters.items():
-        if values.ndim == 2:
-            scalars[name] = values
-        elif _DIMENSIONS[name] == ("star_class",):
-            scalars |= {f"{name}_{label}": values[..., i] for i, label in enumerate(_STAR_CLASSES)}
+    scalars |= {name: values for name, values in parameters.items() if values.ndim == 2}
 
     def describe(values: np.ndarray) -> dict[str, float | None]:
         q16, q50, q84 = np.quantile(values, [0.16, 0.5, 0.84])
@@ -160,7 +155,9 @@ def _posterior(
         ["-1 not fitted", *(f"{k} {k.name}" for k in Kind)]
     )
     labels = {
-        "star_class": list(_STAR_CLASSES),
+        "magnitude_bin": [
+            f"{a:.2f} to {b:.2f}" for a, b in pairwise(np.asarray(prepared.problem.selection.edges))
+        ],
         "knot": [f"dwarf {t} K" for t in DWARF_KNOTS] + [f"giant {t} K" for t in GIANT_KNOTS],
         "band": list(prepared.catalog.bands),
     }

@@ -78,20 +78,12 @@ def edge_findings(
         values = draws.parameters[name]
         if np.ptp(values) == 0:
             continue
-        low, high = ranges[name]
-        if not low <= values.mean() <= high:
-            findings.append(
-                Finding(
-                    f"{name} lies beyond the models, which end at {high:.4g}: they are extrapolated.",
-                    False,
-                )
-            )
         # No extinction is a physical limit, and many clusters lie on it.
         edges = [prior.high] if name == "a_v" else [prior.low, prior.high]
         for edge in edges:
             distance = abs(values.mean() - edge) / values.std()
             if distance < _NEAR_EDGE and np.abs(values - edge).min() < 0.1 * values.std():
-                of_models = not low < edge < high
+                of_models = edge in ranges[name]
                 owner = "the models' range" if of_models else "its prior"
                 text = f"The posterior of {name} runs into the edge of {owner}, at {edge:.4g}."
                 findings.append(Finding(text, of_models and distance < _PRESSED_ON_EDGE))

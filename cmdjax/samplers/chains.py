@@ -15,6 +15,7 @@ _START_INFLATION = 1.5
 _COVER_INFLATION = 1.3
 _COVER_POINTS = 16
 _JUMP_EVERY = 2
+_SMALLEST_STEP = 1e-3
 # (transitions, step-size gain); the axes are learnt again after all but the last.
 _WARM_UP = ((25, 0.6), (50, 0.3), (25, 0.2))
 
@@ -45,6 +46,11 @@ class Chains:
             history = self.advance(count, gain)
             self.step_size = np.exp(np.log(history.step_size)[:, count // 3 :].mean())
             history = jax.tree.map(lambda x: x[:, 5:], history)
+
+    @property
+    def stuck(self) -> bool:
+        """Whether steps have shrunk so far that no number of draws would help."""
+        return self.step_size < _SMALLEST_STEP
 
     def advance(self, count: int, gain: float = 0.0) -> Transitions:
         """Move every chain. The result's leading axes are chain and draw."""

@@ -60,20 +60,25 @@ def _sites(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Float
         for name, part in nuisance_slices(problem).items()
     }
 
-    z = point[: len(free)]
-    if problem.ingredients.scale_errors:
-        # The stars pin down where the models are read, far more tightly than the true values.
-        errors = {
-            name: SCALE_ERRORS[name] * sites[f"{name}_error_z"] for name in ("log_age", "feh")
-        }
-        z -= jnp.array([errors.get(name, 0.0) for name in free])
+    # The stars pin down where the models are read, far more tightly than the true values. So
+    # that is the coordinate, and only the true value beside it bends at the bounds.
+    read_at = z = point[: len(free)]
+    erring = [name for name in free if f"{name}_error_z" in sites]
+    if erring:
+        z -= jnp.array(
+            [SCALE_ERRORS[n] * sites[f"{n}_error_z"] if n in erring else 0.0 for n in free]
+        )
     low = jnp.array([problem.priors[name].low for name in free])
     high = jnp.array([problem.priors[name].high for name in free])
     above, below = (z - low) / space.softness, (high - z) / space.softness
     bent = z + space.softness * (jax.nn.softplus(-above) - jax.nn.softplus(-below))
     log_jacobian = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below)
     log_jacobian += jnp.log(-jnp.expm1((low - high) / space.softness))
-    return sites | dict(zip(free, jnp.clip(bent, low, high), strict=True)), log_jacobian.sum()
+    for name, value, error in zip(free, jnp.clip(bent, low, high), read_at - bent, strict=True):
+        sites[name] = value
+        if name in erring:
+            sites[f"{name}_error_z"] = error / SCALE_ERRORS[name]
+    return sites, log_jacobian.sum()
 
 
 def _parameters(point: Float[Array, " dim"], space: Space) -> Parameters:

@@ -67,24 +67,24 @@ def find_modes(
     space = Space(problem, jax.device_put(widths[:free] / 4))
 
     start = np.concatenate([candidates[0], np.zeros(len(widths) - free)])
-    modes = [_climb(Mode(start, np.diag(widths)), space, finder, rng)]
-
-    for attempt in range(_MOST_HOPS):
-        best = modes[0]
-        starts = [*(candidates[1:] if attempt == 0 else []), *_neighbours(best, problem)]
-        modes = _explore(starts, modes, space, finder, rng)
-        if modes[0] is best:
-            break
-
+    first = _climb(Mode(start, np.diag(widths)), space, finder, rng)
     # Near a bound, the posterior is closest to Gaussian when the bend is as wide as it is.
     for _ in range(2):
-        values = parameters_at(modes[0].draw(200, rng), space)
-        spread = np.array([values[name].std() for name in free_parameters(problem)])
-        spread = np.minimum(spread, np.linalg.norm(modes[0].axes[:free], axis=1))
-        space = Space(problem, jax.device_put(np.maximum(spread, 1e-4)))
-        modes[0] = _climb(modes[0], space, finder, rng)
-    others = [_slide(mode, space, finder) for mode in modes[1:]]
-    return _distinct([modes[0], *others], free)[:_MOST_MODES], space
+        values = parameters_at(first.draw(200, rng), space)
+        spread = np.maximum([values[name].std() for name in free_parameters(problem)], 1e-4)
+        if (np.abs(np.log2(spread / np.asarray(space.softness))) < 1).all():
+            break
+        space = Space(problem, jax.device_put(spread))
+        first = _climb(first, space, finder, rng)
+
+    modes, starts = [first], list(candidates[1:])
+    for _ in range(_MOST_HOPS):
+        best = modes[0]
+        modes = _explore([*starts, *_neighbours(best, problem)], modes, space, finder, rng)
+        starts = []
+        if modes[0].log_peak < best.log_peak + 1:
+            break
+    return modes[:_MOST_MODES], space
 
 
 def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:
@@ -107,7 +107,7 @@ def _explore(
     finder: PairFinder,
     rng: np.random.Generator,
 ) -> list[Mode]:
-    """Add the modes above the starts, measuring only those that turn out new and high."""
+    """Add the modes above the starts, if they turn out new and high."""
     best, free = modes[0], np.size(space.softness)
 
     def slide_from(start: np.ndarray) -> Mode:
@@ -116,8 +116,11 @@ def _explore(
         )
 
     for found in sorted(thread_map(slide_from, starts), key=lambda mode: -mode.log_peak):
-        if not _redundant(found, modes, free, _WEIGHTLESS + 3):
-            modes = _distinct([*modes, _climb(found, space, finder, rng)], free)
+        if not _redundant(found, modes, free, _WEIGHTLESS + 2):
+            # The best mode's axes serve the lesser ones, which only need a centre.
+            if found.log_peak > modes[0].log_peak + 1:
+                found = _climb(found, space, finder, rng)
+            modes = _distinct([*modes, found], free)
     return modes
 
 
@@ -155,7 +158,7 @@ def _slide(mode: Mode, space: Space, finder: PairFinder) -> Mode:
     """Climb with the axes that the mode came with."""
     for _ in range(_MOST_ROUNDS // 3):
         mode, gain = _ascend(mode, space, finder.cover([mode.centre], space).pairs)
-        if gain < 4 * _SETTLED_GAIN:
+        if gain < 6 * _SETTLED_GAIN:
             break
     return mode
 

@@ -13,7 +13,7 @@ from cmdjax.samplers.density import Space, shared_value_and_gradient
 from cmdjax.stage import stage
 
 BLOCK = 128
-_MAX_TREE_DEPTH = 7
+_MAX_TREE_DEPTH = 6
 
 
 class State(NamedTuple):

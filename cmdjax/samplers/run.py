@@ -66,6 +66,8 @@ def sample_posterior(
         chains.warm_up(history)
         draws = _sample(chains, ess, chains.acceptance < _ACCEPTANCE_BY_ATTEMPT[-1], report)
         history = draws.transitions
+        if chains.stuck:
+            break
         if draws.pair_error > PAIR_ERROR_LIMIT:
             chains.thoroughness *= 30
         elif not _needs_tuning(history, draws.parameters):
@@ -82,7 +84,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
         least_ess, worst_r_hat = _mixing(parameters)
         report("Sampling", min(least_ess / ess, 1.0))
         length = np.shape(history.energy)[1]
-        if length >= cap or (least_ess >= ess and worst_r_hat <= R_HAT_LIMIT):
+        if chains.stuck or length >= cap or (least_ess >= ess and worst_r_hat <= R_HAT_LIMIT):
             break
         if may_retune and _needs_tuning(history, parameters):
             break

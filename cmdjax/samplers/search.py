@@ -16,6 +16,7 @@ from cmdjax.model.likelihood import all_pairs
 from cmdjax.model.population import populate
 from cmdjax.model.priors import Parameters, nuisance_priors
 from cmdjax.model.problem import Problem, Resolution
+from cmdjax.model.selection import MAGNITUDE_BINS
 from cmdjax.model.stars import Stars
 from cmdjax.model.tracks import families
 from cmdjax.parallel import thread_map
@@ -103,8 +104,8 @@ def _score(
         if "modulus_v" in parameters:
             parameters["modulus"] = parameters["modulus_v"] - parameters["a_v"]
         scatter = jnp.exp(point[-1])
-        parameters["band_scatter"] = scatter * np.array([1.0, 1.0, 2.0])
-        parameters["grey_scatter"] = jnp.sqrt(scatter) * np.array([0.6, 0.5, 1.0])
+        parameters["band_scatter"] = scatter * np.linspace(1.0, 2.0, MAGNITUDE_BINS)
+        parameters["grey_scatter"] = jnp.sqrt(scatter) * np.linspace(0.5, 1.0, MAGNITUDE_BINS)
         parameters["a_v_scatter"] = 2 * scatter
         population = populate(families(parameters, problem), parameters, problem)
         log_prior = sum(
@@ -119,15 +120,11 @@ def _score(
 def _subsample(
     problem: Problem, stars: Stars, rng: np.random.Generator
 ) -> tuple[Stars, Parameters]:
-    """Stars spread evenly in brightness, and nuisance parameters that allow for that choice."""
-    brightness, knots = np.asarray(stars.brightness), np.asarray(problem.selection.knots)
-
-    def preference(at: np.ndarray) -> np.ndarray:
-        ranked = np.sort(brightness)
-        return 1 / (np.searchsorted(ranked, at + 0.75) - np.searchsorted(ranked, at - 0.75) + 3)
-
-    weights = preference(brightness) * (0.05 + np.asarray(stars.membership))
-    priority = np.log(weights) + rng.gumbel(size=len(brightness))
+    """Stars that favour the sparse magnitudes, and nuisance parameters that allow for that choice."""
+    bins = np.asarray(stars.magnitude_bin)
+    counts = np.bincount(bins, minlength=MAGNITUDE_BINS)
+    weights = (0.05 + np.asarray(stars.membership)) / counts[bins] ** 1.2
+    priority = np.log(weights) + rng.gumbel(size=len(bins))
     if not problem.ingredients.field:
         # With no field to blame, the oddest stars are the rare members that set the age.
         priority[np.argsort(stars.log_field)[:_ODD_STARS]] = np.inf
@@ -141,10 +138,12 @@ def _subsample(
         log_field=sample.log_field * real,
     )
 
-    priors = nuisance_priors(replace(problem.ingredients, field=True, scale_errors=False))
+    priors = nuisance_priors(
+        replace(problem.ingredients, field=True, model_error=True, scale_errors=False)
+    )
     nuisances: Parameters = {name: np.asarray(prior.median) for name, prior in priors.items()}
-    chance = -np.expm1(-preference(knots) / np.sum(preference(brightness)) * _STARS)
-    nuisances["mass_function_steps"] = np.diff(np.log(chance)) * (len(brightness) > _STARS)
+    kept = (np.bincount(bins[chosen], minlength=MAGNITUDE_BINS) + 1) / (counts + 1)
+    nuisances["mass_function_steps"] = np.diff(np.log(kept))
     nuisances["offset"] = np.asarray(problem.offset_prior.mean) * problem.ingredients.model_error
     nuisances["parallax_zero_point"] = np.asarray(problem.parallax_zero_point)[0]
     return sample, nuisances

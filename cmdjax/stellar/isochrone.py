@@ -11,6 +11,8 @@ from cmdjax.stellar.models import Cluster, Models
 
 # Keeps the logarithm of a step finite where no star lies.
 SMALLEST_MASS_STEP = 1e-14
+# In mag per dex of mass, for stars below the grid. A few isochrones start flatter than this.
+_SLOWEST_FADING = 4.0
 
 
 class Track(NamedTuple):
@@ -34,8 +36,13 @@ class Track(NamedTuple):
     def at(self, mass: Float[Array, "*n"]) -> Float[Array, "*n band"]:
         """Magnitudes at any mass. Below the first node they fade linearly in log mass."""
         cell, t, _ = locate(self.mass, mass)
-        fading = jnp.log(mass / self.mass[0]) / jnp.log(self.mass[1] / self.mass[0])
-        return between(self.magnitudes, cell, jnp.where(t < 0, fading, jnp.where(t > 1, 1.0, t)))
+        t = jnp.where(t < 0, 0.0, jnp.where(t > 1, 1.0, t))
+        first_step = jnp.maximum(jnp.log10(self.mass[1] / self.mass[0]), 1e-6)
+        fading = jnp.maximum(
+            (self.magnitudes[0] - self.magnitudes[1]) / first_step, _SLOWEST_FADING
+        )
+        below = jnp.where(mass < self.mass[0], jnp.log10(self.mass[0] / mass), 0.0)
+        return between(self.magnitudes, cell, t) + below[..., None] * fading
 
 
 def isochrone(cluster: Cluster, models: Models) -> Track:

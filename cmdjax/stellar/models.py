@@ -75,7 +75,8 @@ def _load(name: str, bands: tuple[str, ...], dtype: np.dtype) -> Models:
     channels += [grid.magnitudes[..., grid.bands.index(band)] for band in bands]
     # One pass finds the slopes of both tables.
     channels.append(np.broadcast_to(np.log10(grid.mass[..., -1:]), grid.mass.shape))
-    sloped = np.asarray(with_slopes(grid.feh, grid.log_age, np.stack(channels, 2, dtype=dtype)))
+    with jax.ensure_compile_time_eval():
+        sloped = np.asarray(with_slopes(grid.feh, grid.log_age, np.stack(channels, 2, dtype=dtype)))
 
     dwarf_channels = [dwarfs.log_teff]
     dwarf_channels += [dwarfs.magnitudes[..., dwarfs.bands.index(band)] for band in bands]

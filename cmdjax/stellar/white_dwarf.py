@@ -39,8 +39,9 @@ def white_dwarfs(
     # Nodes crowd at the start, where a little more mass means much more cooling.
     even = np.linspace(0.0, 1.0, nodes)
     lead = (0.99 * even**4 + 0.01 * even) * jnp.maximum(longest_lead, _SHORTEST_SEQUENCE)
-    log_mass = _log_mass_with_lifetime(cluster.log_age - lead, last_masses, models)
+    log_mass = _log_mass_with_lifetime(-lead, last_masses, models.log_age - cluster.log_age)
     mass = last_mass * 10 ** (log_mass - log_mass[0])
+    mass *= jnp.where(longest_lead > 0, HEAVIEST_PRECURSOR / mass[-1], 1.0) ** (lead / lead[-1])
     mass_step = jnp.maximum(jnp.where(longest_lead > 0, jnp.diff(mass), 0), SMALLEST_MASS_STEP)
 
     newborn = 10 ** (models.white_dwarf_cooling.start - cluster.log_age)
@@ -69,12 +70,12 @@ def _log_lifetime(
 
 
 def _log_mass_with_lifetime(
-    log_age: Float[Array, " node"], last_masses: Float[Array, "age 2"], models: Models
+    log_age: Float[Array, " node"], last_masses: Float[Array, "age 2"], ages: Float[Array, " age"]
 ) -> Float[Array, " node"]:
-    cell, t, width = locate(models.log_age, log_age)
+    cell, t, width = locate(ages, log_age)
     corners = jnp.stack([last_masses[cell].T, last_masses[cell + 1].T])
     inside = (hermite_weights(t, width) * corners).sum(axis=(0, 1))
-    beyond = last_masses[0, 0] + (models.log_age[0] - log_age) / _LIFETIME_EXPONENT
+    beyond = last_masses[0, 0] + (ages[0] - log_age) / _LIFETIME_EXPONENT
     return jnp.where(t < 0, beyond, inside)
 
 

@@ -1,0 +1,169 @@
+"""Fit the real catalogues with every default, and compare with the published values.
+
+    python -m benchmarks.real_clusters DIR [parsec] [mist] [bright]
+
+Each step stores its fits in DIR and skips those that it finds there; the tables cover whatever
+DIR holds. ``mist`` refits with those models, and ``bright`` without the stars under 0.6 Msun.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cmdjax
+from benchmarks import clusters
+from benchmarks.calibrate_offsets import ANCHORS
+
+NAMES = ("log_age", "feh", "modulus", "a_v")
+BOUNDS = {"log_age": 0.15, "feh": 0.15, "modulus": 0.10, "a_v": 0.12}
+MODULUS_BOUND_WITHOUT_PARALLAXES = 0.15
+LIGHTEST = 0.6
+# The refits are compared in units of their sd, which needs far fewer draws.
+REFIT_ESS = 300
+
+
+def folder(root, step, name):
+    return root / step / name.replace("/", "_")
+
+
+def bright_limits(fit):
+    """Limits that end where the fitted single stars pass `LIGHTEST`, if any star is fainter."""
+    tracks, observed = fit.groups["tracks"], fit.groups["observed_data"]
+    band = observed.attrs["limited"]
+    column = list(observed["measurement"].values).index(band)
+    single = tracks["kind"].values == 1
+    faint = np.interp(
+        LIGHTEST, tracks["mass"].values[single, 0], tracks["fitted"].values[single, 0, column]
+    )
+    bright = observed.attrs["limits"][0]
+    return (band, bright, faint) if (observed["value"][:, column] > faint).mean() > 0.1 else None
+
+
+def run(root, step, name):
+    options = {"models": "mist", "ess": REFIT_ESS} if step == "mist" else {}
+    if step == "bright":
+        options = {
+            "limits": bright_limits(cmdjax.load(folder(root, "parsec", name))),
+            "ess": REFIT_ESS,
+        }
+        if options["limits"] is None:
+            return
+    fit = cmdjax.fit(clusters.catalog(name), progress=False, **options)
+    fit.save(folder(root, step, name), plots=step == "parsec")
+    published = clusters.published(name)
+    gaps = (f"{fit.parameters[key]['mean'] - published[key]:+.2f}" for key in NAMES)
+    print(
+        step,
+        name,
+        *gaps,
+        fit.groups["posterior"].sizes["draw"],
+        "draws",
+        f"{fit.summary['seconds']['total']:.0f} s",
+        fit.converged,
+        *fit.warnings,
+        flush=True,
+    )
+
+
+def collect(root, step, names):
+    rows = {}
+    for name in names:
+        if (path := folder(root, step, name) / "summary.json").exists():
+            summary, published = json.loads(path.read_text()), clusters.published(name)
+            fitted = summary["parameters"]
+            rows[name] = {
+                "stars": summary["n_stars"],
+                "converged": summary["converged"],
+                "seconds": summary["seconds"]["total"] - summary["seconds"]["compile"],
+                "parallaxes": "depth_pc" in fitted,
+                **{key: fitted[key]["mean"] for key in NAMES},
+                **{f"{key}_sd": fitted[key]["sd"] for key in NAMES},
+                **{f"{key}_gap": fitted[key]["mean"] - published[key] for key in NAMES},
+            }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def print_table(table, bounds):
+    """Differences from the published values in brackets, misses in bold. Returns who passed."""
+    anchors = {name for names in ANCHORS.values() for name in names}
+    print("\n| Cluster | Stars | log age | [Fe/H] | (m-M)_0 | A_V |\n|---|---|---|---|---|---|")
+    passed = {}
+    for name, row in table.iterrows():
+        missed = {key for key, bound in bounds(row).items() if abs(row[f"{key}_gap"]) > bound}
+        cells = []
+        for key in NAMES:
+            gap = f" ({row[f'{key}_gap']:+.2f})" if np.isfinite(row[f"{key}_gap"]) else ""
+            cell = f"{row[key]:.2f} ± {row[f'{key}_sd']:.2f}{gap}"
+            cells.append(f"**{cell}**" if key in missed else cell)
+        label = name + " (anchor)" * (name in anchors) + " (not converged)" * (not row["converged"])
+        print(f"| {label} | {row['stars']} | {' | '.join(cells)} |")
+        if np.isfinite(row["log_age_gap"]):
+            passed[name] = not missed
+    print(f"\n{sum(passed.values())} of {len(passed)} inside the bounds; ", end="")
+    print(f"{table['converged'].sum()} of {len(table)} converged; ", end="")
+    print(f"median {table['seconds'].median():.0f} s, longest {table['seconds'].max():.0f} s")
+
+
+def print_scatter(survey):
+    halves = {
+        "development": clusters.survey_names()[::2],
+        "held out": clusters.survey_names()[1::2],
+    }
+    print(
+        "\n| Median difference, robust sd | log age | [Fe/H] | (m-M)_0 | A_V |\n|---|---|---|---|---|"
+    )
+    for label, names in {**halves, "all": survey.index}.items():
+        gaps = survey.loc[survey.index.intersection(names), [f"{key}_gap" for key in NAMES]]
+        spreads = 1.4826 * (gaps - gaps.median()).abs().median()
+        print(
+            f"| {label} ({len(gaps)}) |",
+            *(f"{m:+.3f}, {s:.3f} |" for m, s in zip(gaps.median(), spreads, strict=True)),
+        )
+    theirs = survey["a_v"] - survey["a_v_gap"]
+    print(
+        f"\nMedian ratio of A_V where theirs exceeds 0.3: {(survey['a_v'] / theirs)[theirs > 0.3].median():.2f}"
+    )
+
+
+def print_agreement(label, first, second):
+    first = first.loc[second.index]
+    z = pd.DataFrame(
+        {k: (first[k] - second[k]) / np.hypot(first[f"{k}_sd"], second[f"{k}_sd"]) for k in NAMES}
+    )
+    agree = z.abs() < 2.5
+    each = ", ".join(f"{key} {agree[key].mean():.0%}" for key in NAMES)
+    print(
+        f"\n{label}: {agree.values.mean():.1%} of parameters within 2.5 combined sd ({each}), ",
+        end="",
+    )
+    print(
+        f"{len(z)} clusters, {second['converged'].sum()} converged; rms z",
+        z.pow(2).mean().pow(0.5).round(2).to_dict(),
+    )
+
+
+def well_studied_bounds(row):
+    return BOUNDS if row["parallaxes"] else BOUNDS | {"modulus": MODULUS_BOUND_WITHOUT_PARALLAXES}
+
+
+def main(root, *steps):
+    root, names = Path(root), [*clusters.WELL_STUDIED, *clusters.survey_names()]
+    for step in steps:
+        for name in names:
+            if not (folder(root, step, name) / "summary.json").exists():
+                run(root, step, name)
+
+    print_table(collect(root, "parsec", clusters.WELL_STUDIED), well_studied_bounds)
+    survey = collect(root, "parsec", clusters.survey_names())
+    print_table(survey, lambda row: {"log_age": 0.3})
+    print_scatter(survey)
+    for step in ("mist", "bright"):
+        if len(refits := collect(root, step, names)):
+            print_agreement(step, collect(root, "parsec", names), refits)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
