@@ -55,22 +55,21 @@ def mass_coverage(fit, masses):
 def paper_case(name):
     fit = fit_case(name)
     print(f"\n{name}: converged {fit.converged}", *fit.warnings)
-    print(
-        "| Parameter | cmdjax | BASE-9 | Difference, BASE-9's sd | Ratio of sd |\n|---|---|---|---|---|"
-    )
+    print("| Parameter | cmdjax | BASE-9 | Difference, BASE-9's sd | Ratio of sd |")
+    print("|---|---|---|---|---|")
     for key, theirs in json.loads((SHARED / "base9" / name / "posterior.json").read_text()).items():
         ours = fit.parameters[key]
+        gap = (ours["mean"] - theirs["mean"]) / theirs["sd"]
         print(
             f"| {key} | {ours['mean']:.4f} ± {ours['sd']:.4f} | {theirs['mean']} ± {theirs['sd']} "
-            f"| {(ours['mean'] - theirs['mean']) / theirs['sd']:+.2f} | {ours['sd'] / theirs['sd']:.2f} |"
+            f"| {gap:+.2f} | {ours['sd'] / theirs['sd']:.2f} |"
         )
     coverage = mass_coverage(fit, true_stars(name)["mass1"].values)
     print("True masses in the 68% and 95% intervals: {:.0%}, {:.0%}".format(*coverage))
     rates = np.sort([ess_per_cpu_second(fit_case(name, ess=4000, seed=seed)) for seed in range(5)])
     ratio = np.median(rates) / BASE9_ESS_PER_CPU_SECOND[name]
-    print(
-        f"ESS per CPU second, five seeds: {rates.round()}; median {ratio:.0f} times BASE-9's recorded rate"
-    )
+    print(f"ESS per CPU second, five seeds: {rates.round()}")
+    print(f"Their median is {ratio:.0f} times BASE-9's recorded rate")
 
 
 def open_case(name):
@@ -81,9 +80,8 @@ def open_case(name):
         f"{ess_per_cpu_second(fit):.0f} ESS per CPU second",
     )
     for key, value in TRUTH.items():
-        print(
-            f"{key}: {(fit.parameters[key]['mean'] - value) / fit.parameters[key]['sd']:+.2f} sd from the truth"
-        )
+        ours = fit.parameters[key]
+        print(f"{key}: {(ours['mean'] - value) / ours['sd']:+.2f} sd from the truth")
     member, binary = fit.stars["p_member"] > 0.5, (truth["massRatio"] > 0) & ~truth["field"]
     print(f"Binaries kept as members: {member[binary].sum()} of {binary.sum()}")
     print(

@@ -17,9 +17,9 @@ import numpy as np
 import cmdjax
 from benchmarks import clusters
 from cmdjax.model.offset import CALIBRATED_SD, offset_prior
+from cmdjax.samplers.density import nuisance_slices
 from cmdjax.samplers.modes import find_modes
 from cmdjax.samplers.pairs import PairFinder
-from cmdjax.samplers.density import nuisance_slices
 
 ANCHORS = {
     ("G_BP", "G", "G_RP"): ("hyades", "coma_ber", "blanco1", "m67"),
@@ -32,7 +32,7 @@ OUTPUT = Path(__file__).parents[1] / "model_grids" / "offsets.json"
 def offset_likelihood(name, models, bands):
     """The precision matrix, and its product with the best value, of the unit normal offsets."""
     catalog = cmdjax.read_catalog(clusters.catalog(name))
-    others = {column: "none" for column in ("ps1gmag", "ps1rmag", "ps1imag", "ps1zmag")}
+    others = dict.fromkeys(("ps1gmag", "ps1rmag", "ps1imag", "ps1zmag"), "none")
     if catalog.bands != bands:
         catalog = cmdjax.read_catalog(clusters.catalog(name), bands=others)
     held = {key: (value, HELD_TO[key]) for key, value in clusters.published(name).items()}

@@ -112,9 +112,8 @@ def print_scatter(survey):
         "development": clusters.survey_names()[::2],
         "held out": clusters.survey_names()[1::2],
     }
-    print(
-        "\n| Median difference, robust sd | log age | [Fe/H] | (m-M)_0 | A_V |\n|---|---|---|---|---|"
-    )
+    print("\n| Median difference, robust sd | log age | [Fe/H] | (m-M)_0 | A_V |")
+    print("|---|---|---|---|---|")
     for label, names in {**halves, "all": survey.index}.items():
         gaps = survey.loc[survey.index.intersection(names), [f"{key}_gap" for key in NAMES]]
         spreads = 1.4826 * (gaps - gaps.median()).abs().median()
@@ -123,9 +122,8 @@ def print_scatter(survey):
             *(f"{m:+.3f}, {s:.3f} |" for m, s in zip(gaps.median(), spreads, strict=True)),
         )
     theirs = survey["a_v"] - survey["a_v_gap"]
-    print(
-        f"\nMedian ratio of A_V where theirs exceeds 0.3: {(survey['a_v'] / theirs)[theirs > 0.3].median():.2f}"
-    )
+    ratio = (survey["a_v"] / theirs)[theirs > 0.3]
+    print(f"\nMedian ratio of A_V where theirs exceeds 0.3: {ratio.median():.2f}")
 
 
 def print_agreement(label, first, second):
@@ -135,10 +133,7 @@ def print_agreement(label, first, second):
     )
     agree = z.abs() < 2.5
     each = ", ".join(f"{key} {agree[key].mean():.0%}" for key in NAMES)
-    print(
-        f"\n{label}: {agree.values.mean():.1%} of parameters within 2.5 combined sd ({each}), ",
-        end="",
-    )
+    print(f"\n{label}: {agree.values.mean():.1%} within 2.5 combined sd ({each}), ", end="")
     print(
         f"{len(z)} clusters, {second['converged'].sum()} converged; rms z",
         z.pow(2).mean().pow(0.5).round(2).to_dict(),
@@ -150,7 +145,7 @@ def well_studied_bounds(row):
 
 
 def main(root, *steps):
-    root, names = Path(root), [*clusters.WELL_STUDIED, *clusters.survey_names()]
+    root, names = Path(root), [*clusters.survey_names(), *clusters.WELL_STUDIED]
     for step in steps:
         for name in names:
             if not (folder(root, step, name) / "summary.json").exists():

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
 import cmdjax
@@ -32,6 +33,9 @@ def compare(table, **options):
     for name in NAMES:
         row[f"z_{name}"] = (fit.parameters[name]["mean"] - truth[name]) / fit.parameters[name]["sd"]
         row[f"covered_{name}"] = 0.025 < np.mean(draws[name].values < truth[name]) < 0.975
+    ranks = (draws["mass"] < xr.DataArray(table["true_mass"], dims="star")).mean(("chain", "draw"))
+    inside = np.abs(ranks.values[table["true_member"]] - 0.5)
+    row |= {"masses": len(inside), "in_68": np.sum(inside < 0.34), "in_95": np.sum(inside < 0.475)}
     z = " ".join(f"{row[f'z_{name}']:+6.1f}" for name in NAMES)
     seconds = fit.summary["seconds"]["total"]
     print(
@@ -44,7 +48,9 @@ def compare(table, **options):
 
 def summarise(rows):
     table = pd.DataFrame(rows)
-    print(f"\n{table['converged'].sum()} of {len(table)} converged\n")
+    print(f"\n{table['converged'].sum()} of {len(table)} converged")
+    shares = table[["in_68", "in_95"]].sum() / table["masses"].sum()
+    print("True masses in the 68% and 95% intervals: {:.1%}, {:.1%}\n".format(*shares))
     print("| Parameter | Mean z | sd of z | KS p against a unit normal | In the 95% interval |")
     print("|---|---|---|---|---|")
     for name in NAMES:

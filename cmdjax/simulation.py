@@ -89,9 +89,8 @@ class SimulateOptions:
         for name, (low, high) in ranges.items():
             value = getattr(self, name, None)
             if value is not None and not low - 1e-9 <= value <= high + 1e-9:
-                raise InputError(
-                    f"--{name.replace('_', '-')} must lie from {low:.6g} to {high:.6g}; got {value}."
-                )
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} must lie from {low:.6g} to {high:.6g}; got {value}.")
         if (
             isinstance(self.bands, str)
             or len(set(self.bands)) != len(self.bands)
@@ -161,7 +160,8 @@ def _light(
         dimmed = cluster._replace(a_v=a_v)
         return magnitudes(mass, dimmed, models, mass_ratio=mass_ratio, helium_atmosphere=helium)
 
-    return *jax.jvp(at, (cluster.a_v,), (1.0,)), isochrone(cluster, models).mass[-1]
+    light, by_a_v = jax.jvp(at, (cluster.a_v,), (1.0,))
+    return light, by_a_v, isochrone(cluster, models).mass[-1]
 
 
 def _limits(setup: SimulateOptions, models: Models) -> Limits:
@@ -239,8 +239,8 @@ def _collect(
     while wanted:
         if len(parts) == _MOST_BATCHES:
             raise InputError(
-                f"Only {count - wanted} of {len(parts) * _BATCH} simulated stars have {limits.band} "
-                f"from {limits.bright:g} to {limits.faint:g}. Widen --limits or lower --modulus-v."
+                f"Too few simulated stars have {limits.band} from {limits.bright:g} to "
+                f"{limits.faint:g}. Widen --limits or lower --modulus-v."
             )
         columns = observe()
         seen = columns[limits.band]

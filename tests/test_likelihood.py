@@ -109,7 +109,7 @@ def test_the_order_of_stars_does_not_matter(order):
 
 
 # The measurements are V, B-V and I.
-DIRECTIONS = noise.Directions(np.array([1.0, 0.0, 1.0]), np.array([1.0, 0.32, 0.6]), np.array(15.0))
+DIRECTIONS = noise.Directions(np.array([1.0, 0.0, 1.0]), np.array([1.0, 0.32, 0.6]))
 ON_TRACK = np.array([15.0, 0.7, 14.2])
 
 

@@ -23,7 +23,7 @@ def log_field_density(
 
     The kernels sit on the stars of a field ``sample``, or else on the catalogue's own.
     """
-    column = int(selection.measurement)
+    column = selection.column
     source = sample or catalog
     filled = _fill_gaps(source.values, column)
     ranks = np.linspace(0, len(filled) - 1, min(len(filled), _MOST_KERNELS)).round().astype(int)

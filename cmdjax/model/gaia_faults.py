@@ -27,7 +27,7 @@ def allow_for_gaia_faults(catalog: Catalog) -> Catalog:
     for triple in _TRIPLES:
         if not set(triple) <= set(catalog.measurements):
             continue
-        columns = [catalog.measurements.index(band) for band in triple]
+        columns = np.array([catalog.measurements.index(band) for band in triple])
         rows = np.flatnonzero(np.isfinite(values[:, columns]).all(axis=1))
         cells = np.ix_(rows, columns)
         if len(rows) >= _NEIGHBOURS:

@@ -106,7 +106,7 @@ def _chunk_sum(population: Population, chunk: Chunk, ingredients: Ingredients) -
 def listed_pairs(
     population: Population, pairs: PairList, ingredients: Ingredients
 ) -> Float[Array, ""]:
-    """The catalogue's log likelihood over a pair list. It has first derivatives, in reverse mode."""
+    """The catalogue's log likelihood over a pair list, with reverse-mode first derivatives."""
 
     def add(index: Int[Array, ""], total: Float[Array, ""]) -> Float[Array, ""]:
         return total + _chunk_sum(population, pairs.chunk(index), ingredients)

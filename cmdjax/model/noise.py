@@ -71,7 +71,7 @@ def star_noise(
     if ingredients.parallaxes or ingredients.model_error:
         loadings.append(directions.grey[:, None] * jnp.sqrt(grey_variance))
 
-    whiten = Whitener((stars.seen * jax.lax.rsqrt(variance))[:, None], ())
+    whiten = Whitener((jax.lax.rsqrt(variance) * stars.seen)[:, None], ())
     log_factor -= (stars.seen * (0.5 * jnp.log(variance) + _HALF_LOG_TWO_PI)).sum(axis=0)
     for loading in loadings:
         # The inverse square root of 1 + u u' is 1 - u u' / (n (1 + n)), where n^2 = 1 + u'u.

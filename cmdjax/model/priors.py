@@ -54,7 +54,7 @@ class Prior:
 
 
 class Nuisance(NamedTuple):
-    """A prior that is normal in the value itself, its log, or its log odds as a share of ``most``."""
+    """A prior that is normal in the value, its log, or its log odds as a share of ``most``."""
 
     scale: Literal["linear", "log", "logit"]
     median: float | tuple[float, ...]

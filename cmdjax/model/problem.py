@@ -23,7 +23,7 @@ class _Counts(NamedTuple):
 
 _COUNTS = {
     Detail.SEARCH: _Counts(16, 2),
-    Detail.COARSE: _Counts(48, 8),
+    Detail.COARSE: _Counts(48, 6),
     Detail.FULL: _Counts(FULL_NODES, 32),
 }
 

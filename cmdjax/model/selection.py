@@ -34,6 +34,11 @@ class Selection(NamedTuple):
     edges: Float[ArrayLike, " bin+1"]
     bin_errors: Float[ArrayLike, " bin"]
 
+    @property
+    def column(self) -> int:
+        """``measurement``, on the host."""
+        return int(np.asarray(self.measurement))
+
 
 def limited_measurement(catalog: Catalog, limits: Limits) -> int:
     """The column that ``limits`` apply to."""

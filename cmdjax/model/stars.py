@@ -38,7 +38,7 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
     seen = np.isfinite(catalog.values)
     parallax, parallax_error = (catalog.parallaxes or np.full((2, len(catalog)), np.nan))[:2]
     has_parallax = np.isfinite(parallax)
-    brightness = _brightness(catalog.values, int(selection.measurement))
+    brightness = _brightness(catalog.values, selection.column)
     return Stars(
         values=np.where(seen, catalog.values, 0.0).T,
         errors=np.where(seen, catalog.errors, 1.0).T,

@@ -24,6 +24,7 @@ from cmdjax.samplers.star_draws import draw_stars
 # Stars times draws. Past this, the saved draws are thinned; the summary still uses them all.
 MOST_STAR_DRAWS = 30_000_000
 _LIKELY_WHITE_DWARF = 0.1
+_EMPTY_SEGMENT = 25.0
 _DIMENSIONS = {
     "band_scatter": ("magnitude_bin",),
     "grey_scatter": ("magnitude_bin",),
@@ -57,7 +58,7 @@ def assemble(
         "parameters": statistics,
     }
 
-    def by_row(x: np.ndarray, unfitted: float = np.nan) -> np.ndarray:
+    def by_row(x: Any, unfitted: float = np.nan) -> np.ndarray:
         rows = np.full((*x.shape[:-1], len(prepared.fitted)), unfitted, x.dtype)
         rows[..., prepared.fitted] = x
         return rows
@@ -186,7 +187,7 @@ def _observed_data(prepared: Prepared) -> xr.Dataset:
         variables,
         coords={"measurement": list(catalog.measurements), "band": list(catalog.bands)},
         attrs={
-            "limited": catalog.measurements[int(selection.measurement)],
+            "limited": catalog.measurements[selection.column],
             "limits": selection.limits,
         },
     )
@@ -216,4 +217,7 @@ def _tracks(draws: Draws) -> xr.Dataset:
         name: (("segment", "end"), getattr(traits, name)) for name in ("mass", "log_teff")
     }
     variables |= {name: ("segment", getattr(traits, name)[:, 0]) for name in ("kind", "mass_ratio")}
+    # No star lies on a jump, such as the one from the giant tip to the horizontal branch.
+    log_density = population.segments[:-1, -2]
+    variables["populated"] = ("segment", log_density > log_density.max() - _EMPTY_SEGMENT)
     return xr.Dataset(variables)

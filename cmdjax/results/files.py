@@ -33,8 +33,8 @@ def require_writable(directory: Path, overwrite: bool, names: Sequence[str] = RE
                 f"{path} already exists. Pass --overwrite to replace it, or choose another -o."
             )
     try:
-        directory.mkdir(parents=True, exist_ok=True)
-        TemporaryDirectory(dir=directory).cleanup()
+        nearest = next(path for path in (directory, *directory.parents) if path.exists())
+        TemporaryDirectory(dir=nearest).cleanup()
     except OSError as error:
         raise InputError(f"Cannot write into the folder {directory}: {error.strerror}.") from error
 
@@ -43,6 +43,7 @@ def require_writable(directory: Path, overwrite: bool, names: Sequence[str] = RE
 def staged(directory: Path, overwrite: bool, names: Sequence[str] = RESULT) -> Iterator[Path]:
     """A scratch folder, whose files replace the named ones only once all are written."""
     require_writable(directory, overwrite, names)
+    directory.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".cmdjax-", dir=directory) as scratch:
         yield Path(scratch)
         if len(names) > 1:

@@ -108,7 +108,7 @@ def load(path: str | PathLike[str]) -> Fit:
     try:
         with xr.open_datatree(file, engine="h5netcdf") as tree:
             groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
-            provenance = dict(tree.attrs)
+            provenance = {str(name): value for name, value in tree.attrs.items()}
     except OSError as error:
         raise InputError(f"Cannot read a fit from {file}: {error}") from error
     if "summary" not in provenance:

@@ -54,7 +54,7 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     """Stars by their likeliest kind, under the model."""
     project = _Diagram(groups["observed_data"])
     stars = project(groups["observed_data"]["value"].values)
-    _scatter(ax, *stars.T, groups["stars"])
+    _scatter(ax, stars[:, 0], stars[:, 1], groups["stars"])
     ax.margins(0.06, 0.04)
     ax.set(
         xlim=ax.get_xlim(),
@@ -66,6 +66,7 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     tracks = groups["tracks"]
     kind, ratio = tracks["kind"].values, tracks["mass_ratio"].values
     lines = project(tracks["fitted"].values)
+    lines[~tracks["populated"].values] = np.nan
     twins = (kind == Kind.BINARY) & (ratio == ratio.max())
     for chosen, label, width, alpha in (
         ((kind == Kind.SINGLE) | (kind == Kind.DA), "model", 1.1, 1.0),

@@ -14,6 +14,7 @@ Statistics = dict[str, dict[str, float | None]]
 
 _NUISANCE_R_HAT_LIMIT = 1.05
 _NOTABLE_MODE = 0.02
+_CLEAR_OF_MAIN = 2.0
 # In sd from the mean: 1 for a posterior that decays from a bound, 1.3 half-normal, 1.7 flat.
 _NEAR_EDGE = 2.0
 _PRESSED_ON_EDGE = 1.15
@@ -55,16 +56,21 @@ def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Fi
         )
         findings.append(Finding(text, True))
 
+    return findings + _further_modes(draws)
+
+
+def _further_modes(draws: Draws) -> list[Finding]:
+    """Modes with weight that stand clear of the main one, not ripples within it."""
     weights = np.bincount(draws.mode.ravel()) / draws.mode.size
-    for mode in np.argsort(-weights)[1:]:
-        if weights[mode] >= _NOTABLE_MODE:
-            centre = (
-                f"{n} {draws.parameters[n][draws.mode == mode].mean():.2f}"
-                for n in CLUSTER_PARAMETERS
+    values = np.stack([draws.parameters[name] for name in CLUSTER_PARAMETERS], axis=-1)
+    main, findings = values[draws.mode == weights.argmax()], []
+    for mode in np.flatnonzero(weights >= _NOTABLE_MODE):
+        centre = values[draws.mode == mode].mean(axis=0)
+        if (np.abs(centre - main.mean(axis=0)) > _CLEAR_OF_MAIN * main.std(axis=0) + 1e-6).any():
+            place = ", ".join(
+                f"{name} {x:.2f}" for name, x in zip(CLUSTER_PARAMETERS, centre, strict=True)
             )
-            text = (
-                f"A second mode holds {weights[mode]:.0%} of the posterior, at {', '.join(centre)}."
-            )
+            text = f"A second mode holds {weights[mode]:.0%} of the posterior, at {place}."
             findings.append(Finding(text, False))
     return findings
 

@@ -14,10 +14,11 @@ CHAINS = 4
 _START_INFLATION = 1.5
 _COVER_INFLATION = 1.3
 _COVER_POINTS = 16
-_JUMP_EVERY = 2
+_JUMPS_PER_TRANSITION = 2
 _SMALLEST_STEP = 1e-3
+_SHORT_REACH = 2.3
 # (transitions, step-size gain); the axes are learnt again after all but the last.
-_WARM_UP = ((25, 0.6), (50, 0.3), (25, 0.2))
+_WARM_UP = ((20, 0.6), (45, 0.3), (25, 0.2))
 
 
 class Chains:
@@ -29,6 +30,8 @@ class Chains:
         self.modes, self.space, self.finder, self.rng = modes, space, finder, rng
         self.free = np.size(space.softness)
         self.acceptance = 0.8
+        # In many dimensions, a turn is detected only after a doubling that is mostly wasted.
+        self.reach = _SHORT_REACH if space.problem.ingredients.model_error else np.inf
         self.thoroughness = 1.0
         self.axes = modes[0].axes
         self.step_size = len(self.axes) ** -0.25
@@ -73,6 +76,11 @@ class Chains:
             np.concatenate([self.rng.integers(len(points), size=_COVER_POINTS), extremes])
         ]
 
+    def widen(self, history: Transitions) -> None:
+        """List more pairs, over all that ``history`` visited."""
+        self.thoroughness *= 10
+        self._learn(history)
+
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
         centres = [mode.centre for mode in self.modes]
         self.listing = self.finder.cover(
@@ -97,12 +105,12 @@ class Chains:
         self, point: Float[np.ndarray, " dim"], count: int, gain: float, rng: np.random.Generator
     ) -> Transitions:
         state = self._evaluate(point)
-        tuning = Tuning(self.axes, *np.array([self.step_size, self.acceptance, gain]))
+        tuning = Tuning(self.axes, *np.array([self.step_size, self.acceptance, gain, self.reach]))
         unwhiten = np.linalg.inv(self.axes)
-        stride = BLOCK if len(self.modes) == 1 else _JUMP_EVERY
+        stride = BLOCK if len(self.modes) == 1 else 1
         blocks = []
         for done in range(0, count, stride):
-            if len(self.modes) > 1:
+            for _ in range(_JUMPS_PER_TRANSITION * (len(self.modes) > 1)):
                 state = self._jump(state, rng)
             size = min(stride, count - done)
             seed = rng.integers(2**32, size=2, dtype=np.uint32)

@@ -84,7 +84,9 @@ def find_modes(
         starts = []
         if modes[0].log_peak < best.log_peak + 1:
             break
-    return modes[:_MOST_MODES], space
+    # Jumps between modes are accepted only if their centres are precise.
+    polished = thread_map(lambda mode: _slide(mode, space, finder), modes[1 : _MOST_MODES + 1])
+    return _distinct([modes[0], *polished], free)[:_MOST_MODES], space
 
 
 def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:

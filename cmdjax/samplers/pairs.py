@@ -21,7 +21,7 @@ ROWS = 112
 SLOTS = 8
 _CAPACITIES = 128 * 4 ** np.arange(8)
 # Over all stars, the likelihood that a list may leave out; the field cushions what it does.
-_LEFT_OUT = 0.05
+_LEFT_OUT = 0.15
 _LEFT_OUT_WITHOUT_FIELD = 1e-6
 
 

@@ -29,7 +29,9 @@ DIVERGENT_LIMIT = 0.01
 PAIR_ERROR_LIMIT = 0.3
 DRAWS_PER_ESS_LIMIT = 12
 _FEWEST_DRAWS = 100
-_ACCEPTANCE_BY_ATTEMPT = (0.8, 0.9, 0.95)
+_ATTEMPTS = 4
+# The most extreme draws stand for almost none of the posterior, and only have to reveal a cliff.
+_EXTREME_WEIGHT = 0.3
 
 
 class Draws(NamedTuple):
@@ -60,17 +62,22 @@ def sample_posterior(
     finder = PairFinder(stars)
     chains = Chains(*find_modes(candidates, jax.device_put(problem), finder, rng), finder, rng)
 
-    history = None
-    for chains.acceptance in _ACCEPTANCE_BY_ATTEMPT:
-        report("Warming up", 0.0)
-        chains.warm_up(history)
-        draws = _sample(chains, ess, chains.acceptance < _ACCEPTANCE_BY_ATTEMPT[-1], report)
+    report("Warming up", 0.0)
+    chains.warm_up()
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        draws = _sample(chains, ess, attempts_left > 0, report)
         history = draws.transitions
-        if chains.stuck:
+        if chains.stuck or not attempts_left:
             break
         if draws.pair_error > PAIR_ERROR_LIMIT:
-            chains.thoroughness *= 30
-        elif not _needs_tuning(history, draws.parameters):
+            chains.widen(history)
+        elif _diverges(history):
+            chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
+            chains.warm_up(history)
+        elif _is_slow(history, draws.parameters):
+            chains.reach *= 3
+            chains.warm_up(history)
+        else:
             break
     return draws
 
@@ -86,19 +93,18 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
         length = np.shape(history.energy)[1]
         if chains.stuck or length >= cap or (least_ess >= ess and worst_r_hat <= R_HAT_LIMIT):
             break
-        if may_retune and _needs_tuning(history, parameters):
+        if may_retune and (_diverges(history) or _is_slow(history, parameters)):
             break
         more = np.clip(1.05 * ess / least_ess - 1, 0.2, 1.0) * length
         block = chains.advance(min(int(more), cap - length))
         history = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), history, block)
     seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    points = np.asarray(history.state.point)
-    error = _pair_error(chains, chains.landmarks(points.reshape(-1, points.shape[-1])))
+    mode, error = chains.nearest_mode(history.state.point), _pair_error(chains, history)
     return Draws(
         history,
         parameters,
-        chains.nearest_mode(points),
+        mode,
         error,
         chains.space,
         chains.listing,
@@ -112,14 +118,24 @@ def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:
     return min(map(ess_bulk, moving), default=np.inf), max(map(r_hat, moving), default=1.0)
 
 
-def _needs_tuning(history: Transitions, parameters: dict[str, np.ndarray]) -> bool:
-    """Whether more draws with these settings would be wasted."""
-    slow = _mixing(parameters)[0] < np.size(history.energy) / DRAWS_PER_ESS_LIMIT
-    return bool(slow or np.mean(history.diverging) > DIVERGENT_LIMIT)
+def _diverges(history: Transitions) -> bool:
+    return bool(np.mean(history.diverging) > DIVERGENT_LIMIT)
 
 
-def _pair_error(chains: Chains, points: Float[np.ndarray, "n dim"]) -> float:
+def _is_slow(history: Transitions, parameters: dict[str, np.ndarray]) -> bool:
+    length = np.shape(history.energy)[1]
+    # A short run says little about how slowly the chains mix.
+    return (
+        length > 3 * _FEWEST_DRAWS
+        and _mixing(parameters)[0] * DRAWS_PER_ESS_LIMIT < CHAINS * length
+    )
+
+
+def _pair_error(chains: Chains, history: Transitions) -> float:
     """The most that the listed likelihood's shortfall departs from its usual value."""
+    points = chains.landmarks(np.concatenate(history.state.point))
     listed = draw_stars(points, chains.space, chains.listing, chains.rng)[1]
     shortfall = (chains.finder.log_likelihoods(points, chains.space) - listed).sum(axis=1)
-    return float(np.abs(shortfall - np.median(shortfall)).max())
+    departure = np.abs(shortfall - np.median(shortfall))
+    departure[len(points) - 2 * chains.free :] *= _EXTREME_WEIGHT
+    return float(departure.max())

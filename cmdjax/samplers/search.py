@@ -58,7 +58,7 @@ def search(
 
     limits = [[float(problem.priors[name].low), float(problem.priors[name].high)] for name in names]
     bounds = np.tile(np.transpose([*limits, _LOG_SCATTER]), (_ISLANDS, 1, 1))
-    edges = np.linspace(*limits[0], _ISLANDS + 1)
+    edges = np.linspace(limits[0][0], limits[0][1], _ISLANDS + 1)
     bounds[:, 0, 0], bounds[:, 1, 0] = edges[:-1], edges[1:]
 
     points = np.clip(
@@ -120,7 +120,7 @@ def _score(
 def _subsample(
     problem: Problem, stars: Stars, rng: np.random.Generator
 ) -> tuple[Stars, Parameters]:
-    """Stars that favour the sparse magnitudes, and nuisance parameters that allow for that choice."""
+    """Stars that favour the sparse magnitudes, and nuisance parameters that allow for that."""
     bins = np.asarray(stars.magnitude_bin)
     counts = np.bincount(bins, minlength=MAGNITUDE_BINS)
     weights = (0.05 + np.asarray(stars.membership)) / counts[bins] ** 1.2

@@ -20,4 +20,4 @@ def draw_masses(
 ) -> Float[np.ndarray, " count"]:
     """Masses from the IMF, between two limits."""
     above = ndtr((LOG_MASS_MEAN - np.log10([heaviest, lightest])) / LOG_MASS_SD)
-    return 10 ** (LOG_MASS_MEAN - LOG_MASS_SD * ndtri(rng.uniform(*above, count)))
+    return 10 ** (LOG_MASS_MEAN - LOG_MASS_SD * ndtri(rng.uniform(above[0], above[1], count)))

@@ -75,4 +75,4 @@ def magnitudes(
 
 def _within(x: Float[ArrayLike, ""], nodes: Float[Array, " node"]) -> Bool[Array, ""]:
     rounding = 1e-3
-    return (x >= nodes[0] - rounding) & (x <= nodes[-1] + rounding)
+    return (nodes[0] - rounding <= x) & (nodes[-1] + rounding >= x)

@@ -34,18 +34,21 @@ def white_dwarfs(
 ) -> WhiteDwarfs:
     """Absolute magnitudes of the stars heavier than the isochrone's ``last_mass``."""
     last_masses = _log_last_masses(cluster, models)
-    longest_lead = cluster.log_age - _log_lifetime(HEAVIEST_PRECURSOR, last_masses, models)
+    log_age = jnp.asarray(cluster.log_age)
+    longest_lead = log_age - _log_lifetime(HEAVIEST_PRECURSOR, last_masses, models)
 
     # Nodes crowd at the start, where a little more mass means much more cooling.
-    even = np.linspace(0.0, 1.0, nodes)
+    even = jnp.asarray(np.linspace(0.0, 1.0, nodes))
     lead = (0.99 * even**4 + 0.01 * even) * jnp.maximum(longest_lead, _SHORTEST_SEQUENCE)
-    log_mass = _log_mass_with_lifetime(-lead, last_masses, models.log_age - cluster.log_age)
+    # Ages count from the cluster's own, so that float32 resolves the smallest leads.
+    log_mass = _log_mass_with_lifetime(-lead, last_masses, models.log_age - log_age)
     mass = last_mass * 10 ** (log_mass - log_mass[0])
+    # The longest lead is only interpolated, so stretch the sequence to end exactly at the limit.
     mass *= jnp.where(longest_lead > 0, HEAVIEST_PRECURSOR / mass[-1], 1.0) ** (lead / lead[-1])
     mass_step = jnp.maximum(jnp.where(longest_lead > 0, jnp.diff(mass), 0), SMALLEST_MASS_STEP)
 
-    newborn = 10 ** (models.white_dwarf_cooling.start - cluster.log_age)
-    log_cooling_age = cluster.log_age + jnp.log10(newborn - jnp.expm1(-np.log(10) * lead))
+    newborn = 10 ** (models.white_dwarf_cooling.start - log_age)
+    log_cooling_age = log_age + jnp.log10(newborn - jnp.expm1(-np.log(10) * lead))
     cell, t, _ = locate(models.ifmr[0], mass)
     final_mass = between(models.ifmr[1, :, None], cell, jnp.clip(t, 0, 1))[:, 0]
 
