@@ -124,6 +124,19 @@ def print_scatter(survey):
     theirs = survey["a_v"] - survey["a_v_gap"]
     ratio = (survey["a_v"] / theirs)[theirs > 0.3]
     print(f"\nMedian ratio of A_V where theirs exceeds 0.3: {ratio.median():.2f}")
+    terms = np.column_stack(
+        [np.ones(len(survey)), theirs, survey["feh_gap"], survey["log_age_gap"]]
+    )
+    best, squares = np.linalg.lstsq(terms, survey["a_v_gap"])[:2]
+    errors = np.sqrt(np.diag(np.linalg.inv(terms.T @ terms)) * squares / (len(terms) - 4))
+    print("A_V difference on 1, their A_V, and the [Fe/H] and log age differences:")
+    print(best.round(3), "±", errors.round(3))
+    published = pd.read_csv(clusters.CLUSTERS / "published.csv").set_index("cluster")
+    same_method = published["source"] == "Dias+2021"
+    excess = (
+        published["av"][same_method] - published["av"][~same_method].groupby("cluster").median()
+    )
+    print(f"Dias+2021 less other sources, in A_V: mean {excess.mean():+.3f} ± {excess.sem():.3f}")
 
 
 def print_agreement(label, first, second):

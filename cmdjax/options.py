@@ -59,8 +59,12 @@ class FitOptions:
         if ages is not None and not (_are_finite(ages) and ages[0] <= ages[1]):
             raise _invalid("log_age", "a lowest and a highest log10(years)", ages)
         limits = self.limits
-        if limits is not None and not (_are_numbers(limits[1:]) and limits[1] < limits[2]):
+        if limits is not None and not (
+            isinstance(limits, Sequence) and _are_numbers(limits[1:]) and limits[1] < limits[2]
+        ):
             raise _invalid("limits", "a band, its bright limit, then its faint limit", limits)
+        if not isinstance(self.models, str):
+            raise _invalid("models", "a name", self.models)
         if self.sampler not in SAMPLERS:
             raise _invalid("sampler", f"one of {', '.join(SAMPLERS)}", self.sampler)
         if not (isinstance(self.ess, Integral) and 1 <= self.ess <= MOST_ESS):

@@ -14,18 +14,19 @@ from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.offset import load_calibration, offset_prior
 from cmdjax.model.priors import Prior
 from cmdjax.model.problem import Problem, Resolution
-from cmdjax.model.selection import describe_selection, limited_measurement
+from cmdjax.model.selection import FEWEST_STARS, describe_selection, limited_measurement
 from cmdjax.model.stars import Stars, prepare_stars
 from cmdjax.options import FitOptions
 from cmdjax.stellar.models import load_models, require_bands
 
-FEWEST_STARS = 5
 MODULUS_RANGE = (0.0, 25.0)
 A_V_RANGE = (0.0, 10.0)
 _FEH_WIDTH = 0.15
 
 # A Gaussian prior centred further than this outside the models' range lies wholly outside it.
 _PRIOR_REACH = 3.0
+# Any narrower and float32 cannot resolve it, so the value is fixed.
+_NARROWEST_PRIOR = 5e-5
 
 
 class Prepared(NamedTuple):
@@ -59,12 +60,22 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     if not has_parallaxes:
         members = replace(members, parallaxes=None)
 
+    if (
+        field
+        and members.membership is not None
+        and np.count_nonzero(members.membership) < FEWEST_STARS
+    ):
+        raise InputError(
+            f"A fit needs {FEWEST_STARS} stars with a membership probability above 0; found "
+            f"{np.count_nonzero(members.membership)}. To ignore the column, use --band COLUMN=none."
+        )
     helium = binaries or field or model_error
     ingredients = Ingredients(
         binaries, field, model_error, helium, bool(has_parallaxes), model_error
     )
     if model_error:
         members = allow_for_gaia_faults(members)
+        catalog = replace(catalog, notes=members.notes)
     selection = describe_selection(members, ingredients)
     problem = Problem(
         resolution=Resolution.of(tables.isochrones, Detail.COARSE if model_error else Detail.FULL),
@@ -165,7 +176,9 @@ def _cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior
         "log_age", *(ranges["log_age"] if options.log_age is None else options.log_age)
     )
     priors = {
-        "log_age": Prior("uniform", low, high) if low < high else Prior("fixed", low, low, low),
+        "log_age": Prior("uniform", low, high)
+        if high - low > _NARROWEST_PRIOR
+        else Prior("fixed", low, low, low),
         "feh": Prior("student-t", *ranges["feh"], 0.0, _FEH_WIDTH),
         "a_v": Prior("uniform", *A_V_RANGE),
     }
@@ -180,8 +193,12 @@ def _cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior
     for name, prior in given.items():
         if prior is not None:
             mean, sd = map(float, prior)
-            low, _ = within_range(name, mean - _PRIOR_REACH * sd, mean + _PRIOR_REACH * sd)
+            low = np.mean(
+                within_range(name, mean - _PRIOR_REACH * sd, mean + _PRIOR_REACH * sd)
+            ).item()
             priors[name] = (
-                Prior("normal", *ranges[name], mean, sd) if sd else Prior("fixed", low, low, low)
+                Prior("normal", *ranges[name], mean, sd)
+                if sd > _NARROWEST_PRIOR
+                else Prior("fixed", low, low, low)
             )
     return priors

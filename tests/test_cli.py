@@ -51,6 +51,12 @@ def compilations(monkeypatch):
         (GOOD, "--limits I 10 20", "names I"),
         (GOOD, "--limits V 20 10", "--limits needs"),
         (GOOD, "--limits V 1 2", "found 0"),
+        ("B,V,e_B,e_V\n" + "15,14,0.01,0.01\n" * 8, "", "different brightness"),
+        (
+            "B,V,e_B,e_V,Pmemb\n" + "".join(f"{n},{n},0.01,0.01,0\n" for n in range(10, 18)),
+            "",
+            "above 0",
+        ),
         (GOOD, "--ess 0", "--ess needs"),
         (GOOD, "--band B", "NAME=VALUE"),
         (GOOD, "--config absent.toml", "absent.toml"),

@@ -16,7 +16,9 @@ from cmdjax.model.selection import Selection, describe_selection, selected_count
 
 IDEAL = Ingredients(binaries=False, field=False, model_error=False)
 WITH_FIELD = Ingredients(binaries=False, field=True, model_error=False)
-SELECTION = Selection(np.array(0), np.array([12.0, 20.0]), np.array([0.005, 0.08]), None, None)
+SELECTION = Selection(
+    np.array(0), np.array([12.0, 20.0]), np.array([0.005, 0.08]), None, None, None
+)
 
 
 def quadrature(start, change, log_density, slope, selection):

@@ -76,7 +76,11 @@ def _declare_fit(parser: ArgumentParser) -> None:
     add("--band", action="append", metavar="COLUMN=BAND", help="name a column's band, or none")
     add("--error", action="append", metavar="BAND=VALUE", help="an error in mag, or its column")
     add("--gaia-release", choices=("dr2", "dr3"), help="where the file does not show it")
-    add("--limits", **_LIMITS, help="the selection (default: the catalogue's own range)")
+    add(
+        "--limits",
+        **_LIMITS,
+        help="the selection, -99 or 99 for an open end (default: its own range)",
+    )
     add("--field-sample", type=Path, metavar="FILE", help="field stars, with the same columns")
     add("--no-parallaxes", dest="parallaxes", action="store_false", help="ignore the parallaxes")
 

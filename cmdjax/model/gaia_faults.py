@@ -23,7 +23,7 @@ _REDUNDANT_G = 0.05
 
 def allow_for_gaia_faults(catalog: Catalog) -> Catalog:
     """The same stars, without their faintest BP magnitudes and with wider errors where blended."""
-    values, errors = catalog.values.copy(), catalog.errors.copy()
+    values, errors, notes = catalog.values.copy(), catalog.errors.copy(), catalog.notes
     for triple in _TRIPLES:
         if not set(triple) <= set(catalog.measurements):
             continue
@@ -36,7 +36,9 @@ def allow_for_gaia_faults(catalog: Catalog) -> Catalog:
         redundant = np.setdiff1d(rows, biased)
         errors[redundant, columns[1]] = np.hypot(errors[redundant, columns[1]], _REDUNDANT_G)
         values[biased, columns[0]] = errors[biased, columns[0]] = np.nan
-    return replace(catalog, values=values, errors=errors)
+        if len(biased):
+            notes += (f"Not used: {len(biased)} biased values of {triple[0]} past {_FAINTEST_BP}.",)
+    return replace(catalog, values=values, errors=errors, notes=notes)
 
 
 def _blended_errors(

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -55,9 +56,15 @@ def populate(
         excess = excess_variance(parameters, reddening[column], problem.ingredients)
         blur = jnp.sqrt(jnp.square(selection.bin_errors) + excess)
         counts = selected_count(*along, jnp.stack([edges[:-1], edges[1:]]), blur[None])
-        count = (jnp.exp(log_bin_weights(parameters)) * counts).sum()
+        weights = jnp.exp(log_bin_weights(parameters))
     else:
-        count = selected_count(*along, selection.limits, selection.errors)
+        blur, weights = jnp.asarray(selection.errors), jnp.ones(1)
+        counts = selected_count(*along, selection.limits, blur)
+    count = (weights * counts).sum()
+    if problem.ingredients.field:
+        dwarfs = jax.tree.map(lambda x: x[-len(steps[1]) :], along)
+        beyond = jnp.array([jnp.asarray(selection.limits)[1], selection.white_dwarf_limit])
+        count += weights[-1] * selected_count(*dwarfs, beyond, blur[-1:])  # type: ignore[call-arg]
 
     rows = jnp.column_stack([start, change, log_density - jnp.log(count), slope])
     empty = np.zeros(rows.shape[1])

@@ -12,6 +12,7 @@ from cmdjax.catalog import Catalog, Limits
 from cmdjax.errors import InputError
 from cmdjax.model.ingredients import Ingredients
 
+FEWEST_STARS = 5
 MAGNITUDE_BINS = 8
 _VISUAL_NM = 585
 # Open limits are moved in to here, where no star lies and float32 is still precise.
@@ -25,7 +26,8 @@ class Selection(NamedTuple):
     """Bright and faint limits on one measured magnitude, and the typical error at each.
 
     ``edges`` divide that range into bins, and ``bin_errors`` is the rms error in each. With model
-    error, each bin has its own scatter, and its own departure from the IMF's count.
+    error, each bin has its own scatter, and its own departure from the IMF's count. Strays past
+    the faint limit may be white dwarfs, so those are counted down to ``white_dwarf_limit``.
     """
 
     measurement: Int[ArrayLike, ""]
@@ -33,6 +35,7 @@ class Selection(NamedTuple):
     errors: Float[ArrayLike, " 2"]
     edges: Float[ArrayLike, " bin+1"]
     bin_errors: Float[ArrayLike, " bin"]
+    white_dwarf_limit: Float[ArrayLike, ""]
 
     @property
     def column(self) -> int:
@@ -64,9 +67,16 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
     order = np.argsort(catalog.values[:, column])[: np.isfinite(catalog.values[:, column]).sum()]
     values, errors = catalog.values[order, column], catalog.errors[order, column]
 
+    if len(values) < FEWEST_STARS or values[0] == values[-1]:
+        raise InputError(
+            f"A fit needs {FEWEST_STARS} stars of different brightness in "
+            f"{catalog.measurements[column]}; found {len(np.unique(values))}."
+        )
+
     faintest = values[-1]
     if ingredients.field:
         tail = values[-2 - int(_STRAY_SHARE * len(values)) :]
+        tail = tail[tail > values[0]]
         faintest = np.append(tail[:-1][np.diff(tail) > _STRAY_GAP], faintest)[0]
     limits = np.clip(catalog.limits[1:] if catalog.limits else (values[0], faintest), *_WIDEST)
 
@@ -79,7 +89,12 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
     squares = np.split(errors**2, np.searchsorted(values, inner, side="right"))
     bin_errors = np.sqrt([x.mean() if len(x) else np.median(errors) ** 2 for x in squares])
     return Selection(
-        np.asarray(column), limits, end_errors, np.insert(limits, 1, inner), bin_errors
+        np.asarray(column),
+        limits,
+        end_errors,
+        np.insert(limits, 1, inner),
+        bin_errors,
+        np.maximum(limits[1], values[-1]),
     )
 
 

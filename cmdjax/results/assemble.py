@@ -50,6 +50,11 @@ def assemble(
             prepared.problem, prepared.stars, columns["p_member"], log_likelihood.mean(axis=(0, 1))
         ),
     ]
+    if thin > 1:
+        text = (
+            f"Only one draw in {thin} is saved, and used for the table of stars, to spare memory."
+        )
+        findings.append(verdict.Finding(text, False))
     summary = {
         "converged": not any(finding.fatal for finding in findings),
         "warnings": [finding.text for finding in sorted(findings, key=lambda f: not f.fatal)],
@@ -173,7 +178,10 @@ def _sample_stats(draws: Draws, thin: int) -> xr.Dataset:
 
 def _observed_data(prepared: Prepared) -> xr.Dataset:
     catalog, selection = prepared.catalog, prepared.problem.selection
+    used = np.zeros(catalog.values.shape, bool)
+    used[prepared.fitted] = np.transpose(prepared.stars.seen)
     variables: dict[str, Any] = {
+        "used": (("star", "measurement"), used),
         "value": (("star", "measurement"), catalog.values),
         "error": (("star", "measurement"), catalog.errors),
         "projection": (("measurement", "band"), catalog.projection),

@@ -19,6 +19,7 @@ Groups = dict[str, xr.Dataset]
 _LABELS = {"log_age": "log age", "feh": "[Fe/H]", "modulus": "$(m-M)_0$", "a_v": "$A_V$"}
 _SIZES = {"cmd": (6.5, 8), "residuals": (8, 4.5), "corner": (7.5, 7.5), "trace": (8, 6.5)}
 _MODEL, _SINGLE, _BINARY, _DWARF, _FIELD = "#d1352b", "#20455e", "#4fa3d1", "#8a4fbf", "#a8a8a8"
+_UNUSED = "#e3c9a0"
 _INFRARED_NM = 1000
 
 
@@ -53,8 +54,11 @@ def draw(name: str, groups: Groups, converged: bool, figure: Figure) -> Figure:
 def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     """Stars by their likeliest kind, under the model."""
     project = _Diagram(groups["observed_data"])
-    stars = project(groups["observed_data"]["value"].values)
+    stars = project.used
     _scatter(ax, stars[:, 0], stars[:, 1], groups["stars"])
+    unused = project(groups["observed_data"]["value"].values)[np.isnan(stars).any(axis=1)]
+    if np.isfinite(unused).all(axis=1).any():
+        ax.plot(*unused.T, ".", color=_UNUSED, ms=3, mew=0, label="colour not fitted", zorder=0)
     ax.margins(0.06, 0.04)
     ax.set(
         xlim=ax.get_xlim(),
@@ -70,7 +74,7 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     twins = (kind == Kind.BINARY) & (ratio == ratio.max())
     for chosen, label, width, alpha in (
         ((kind == Kind.SINGLE) | (kind == Kind.DA), "model", 1.1, 1.0),
-        (twins, f"model, mass ratio {ratio.max():.2f}", 0.6, 0.6),
+        (twins, f"model, q = {ratio.max():.2f}", 0.6, 0.6),
     ):
         if chosen.any():
             ax.add_collection(
@@ -78,7 +82,7 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
                     list(lines[chosen]), color=_MODEL, lw=width, alpha=alpha, label=label
                 )
             )
-    ax.legend(loc="upper right", frameon=False, fontsize=9, markerscale=1.6)
+    ax.legend(loc="best", frameon=False, fontsize=9, markerscale=1.6)
 
     draws = groups["posterior"]
     values = (
@@ -114,6 +118,7 @@ class _Diagram:
             ]
         self.colour = " - ".join(self._terms)
         self._columns = [names.index(name) for name in self._terms]
+        self.used = self(observed["value"].where(observed["used"]).values)
 
     def __call__(self, values: Float[np.ndarray, "*n measurement"]) -> Float[np.ndarray, "*n 2"]:
         colour = np.subtract.reduce(values[..., self._columns], axis=-1)
@@ -165,7 +170,7 @@ def _residuals(groups: Groups, figure: Figure) -> None:
             points[:, 1], rising, plain[:, 0], left=np.nan, right=np.nan
         )
 
-    stars = project(groups["observed_data"]["value"].values)
+    stars = project.used
     ax = figure.subplots()
     _scatter(ax, stars[:, 1], residual(stars), groups["stars"])
     ax.set(

@@ -8,11 +8,17 @@ from jaxtyping import Float
 from cmdjax.model.problem import Problem
 from cmdjax.model.stars import Stars
 from cmdjax.samplers.density import CLUSTER_PARAMETERS
-from cmdjax.samplers.run import DIVERGENT_LIMIT, PAIR_ERROR_LIMIT, R_HAT_LIMIT, Draws
+from cmdjax.samplers.run import (
+    DIVERGENT_LIMIT,
+    HIDDEN_R_HAT_LIMIT,
+    PAIR_ERROR_LIMIT,
+    R_HAT_LIMIT,
+    Draws,
+    hidden_r_hat,
+)
 
 Statistics = dict[str, dict[str, float | None]]
 
-_NUISANCE_R_HAT_LIMIT = 1.05
 _NOTABLE_MODE = 0.02
 _CLEAR_OF_MAIN = 2.0
 # In sd from the mean: 1 for a posterior that decays from a bound, 1.3 half-normal, 1.7 flat.
@@ -34,17 +40,16 @@ class Finding(NamedTuple):
 def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Finding]:
     """R-hat, ESS, divergences, the pair list, and further modes."""
     findings = []
-    for name, row in statistics.items():
-        is_cluster = name in CLUSTER_PARAMETERS
-        limit = R_HAT_LIMIT if is_cluster else _NUISANCE_R_HAT_LIMIT
-        if row["r_hat"] is not None and row["r_hat"] > limit:
-            findings.append(
-                Finding(f"The chains disagree on {name}: R-hat is {row['r_hat']:.3f}.", True)
-            )
-        if is_cluster and row["ess_bulk"] is not None and row["ess_bulk"] < ess:
-            findings.append(
-                Finding(f"The ESS of {name} is {row['ess_bulk']:.0f}, short of {ess}.", True)
-            )
+    for name in CLUSTER_PARAMETERS:
+        size, disagreement = statistics[name]["ess_bulk"], statistics[name]["r_hat"]
+        if disagreement is not None and disagreement > R_HAT_LIMIT:
+            text = f"The chains disagree on {name}: R-hat is {disagreement:.3f}."
+            findings.append(Finding(text, True))
+        if size is not None and size < ess:
+            findings.append(Finding(f"The ESS of {name} is {size:.0f}, short of {ess}.", True))
+    if not (worst := hidden_r_hat(draws.transitions)) <= HIDDEN_R_HAT_LIMIT:
+        text = f"The chains disagree on the model's other parameters: R-hat reaches {worst:.3f}."
+        findings.append(Finding(text, True))
 
     diverging = np.asarray(draws.transitions.diverging)
     if diverging.any():

@@ -24,6 +24,7 @@ from cmdjax.samplers.star_draws import draw_stars
 Report = Callable[[str, float], None]
 
 R_HAT_LIMIT = 1.01
+HIDDEN_R_HAT_LIMIT = 1.05
 DIVERGENT_LIMIT = 0.01
 # In log likelihood: how much what the pair list leaves out may vary over the posterior.
 PAIR_ERROR_LIMIT = 0.3
@@ -89,9 +90,14 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
     while True:
         parameters = parameters_at(np.asarray(history.state.point), chains.space)
         least_ess, worst_r_hat = _mixing(parameters)
+        settled = least_ess >= ess and worst_r_hat <= R_HAT_LIMIT
         report("Sampling", min(least_ess / ess, 1.0))
         length = np.shape(history.energy)[1]
-        if chains.stuck or length >= cap or (least_ess >= ess and worst_r_hat <= R_HAT_LIMIT):
+        if (
+            chains.stuck
+            or length >= cap
+            or (settled and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT)
+        ):
             break
         if may_retune and (_diverges(history) or _is_slow(history, parameters)):
             break
@@ -112,10 +118,16 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
     )
 
 
+def hidden_r_hat(history: Transitions) -> float:
+    """The worst R-hat of any coordinate: nuisance parameters, and where the models are read."""
+    return float(np.max([r_hat(x) for x in np.moveaxis(history.state.point, -1, 0)]))
+
+
 def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:
-    """The least ESS and the worst R-hat of the cluster parameters that move."""
-    moving = [parameters[name] for name in CLUSTER_PARAMETERS if np.ptp(parameters[name]) > 0]
-    return min(map(ess_bulk, moving), default=np.inf), max(map(r_hat, moving), default=1.0)
+    """The least ESS and the worst R-hat of the cluster parameters, or else of other scalars."""
+    moving = {name: x for name, x in parameters.items() if x.ndim == 2 and np.ptp(x) > 0}
+    watched = [x for name, x in moving.items() if name in CLUSTER_PARAMETERS] or moving.values()
+    return min(map(ess_bulk, watched), default=1.0), max(map(r_hat, watched), default=np.inf)
 
 
 def _diverges(history: Transitions) -> bool:
