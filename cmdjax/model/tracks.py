@@ -16,7 +16,7 @@ from cmdjax.stellar.models import Cluster
 from cmdjax.stellar.photometry import combined_light, observe
 from cmdjax.stellar.white_dwarf import white_dwarfs
 
-_BELOW_THE_GRID = np.array([0.55, 0.7, 0.85])
+_BELOW_THE_GRID = (0.55, 0.7, 0.85)
 _SMOOTHED_BELOW = 0.9
 _SMOOTHING_MAG = 1.0
 
@@ -74,7 +74,7 @@ def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
 
 def _extended(track: Track) -> Track:
     """Real sequences go on below the grid's lightest star, so its end must not steer the fit."""
-    mass = track.mass[0] * _BELOW_THE_GRID
+    mass = track.mass[0] * jnp.array(_BELOW_THE_GRID)
     steps = jnp.diff(mass, append=track.mass[0])
     lighter = Track(mass, steps, jnp.full_like(mass, track.log_teff[0]), track.at(mass))
     return Track(*(jnp.concatenate(parts) for parts in zip(lighter, track, strict=True)))
