@@ -28,9 +28,9 @@ HIDDEN_R_HAT_LIMIT = 1.05
 DIVERGENT_LIMIT = 0.01
 # In log likelihood: how much what the pair list leaves out may vary over the posterior.
 PAIR_ERROR_LIMIT = 0.3
-DRAWS_PER_ESS_LIMIT = 12
+DRAWS_PER_ESS_LIMIT = 25
 _FEWEST_DRAWS = 100
-_ATTEMPTS = 4
+_ATTEMPTS = 3
 # The most extreme draws stand for almost none of the posterior, and only have to reveal a cliff.
 _EXTREME_WEIGHT = 0.3
 
@@ -75,9 +75,6 @@ def sample_posterior(
         elif _diverges(history):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             chains.warm_up(history)
-        elif _is_slow(history, draws.parameters):
-            chains.reach *= 3
-            chains.warm_up(history)
         else:
             break
     return draws
@@ -99,7 +96,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
             or (settled and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT)
         ):
             break
-        if may_retune and (_diverges(history) or _is_slow(history, parameters)):
+        if may_retune and _diverges(history):
             break
         more = np.clip(1.05 * ess / least_ess - 1, 0.2, 1.0) * length
         block = chains.advance(min(int(more), cap - length))
@@ -132,15 +129,6 @@ def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:
 
 def _diverges(history: Transitions) -> bool:
     return bool(np.mean(history.diverging) > DIVERGENT_LIMIT)
-
-
-def _is_slow(history: Transitions, parameters: dict[str, np.ndarray]) -> bool:
-    length = np.shape(history.energy)[1]
-    # A short run says little about how slowly the chains mix.
-    return (
-        length > 3 * _FEWEST_DRAWS
-        and _mixing(parameters)[0] * DRAWS_PER_ESS_LIMIT < CHAINS * length
-    )
 
 
 def _pair_error(chains: Chains, history: Transitions) -> float:
