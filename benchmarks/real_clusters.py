@@ -3,7 +3,7 @@
     python -m benchmarks.real_clusters DIR [parsec] [mist] [bright]
 
 Each step stores its fits in DIR and skips those that it finds there; the tables cover whatever
-DIR holds. ``mist`` refits with those models, and ``bright`` without the stars under 0.6 Msun.
+DIR holds. ``mist`` refits some clusters with those models, and ``bright`` without the stars under 0.6 Msun.
 """
 
 import json
@@ -23,6 +23,10 @@ MODULUS_BOUND_WITHOUT_PARALLAXES = 0.15
 LIGHTEST = 0.6
 # The refits are compared in units of their sd, which needs far fewer draws.
 REFIT_ESS = 300
+REFITTED = [
+    *("hyades", "coma_ber", "blanco1", "pleiades", "praesepe/dr2", "pleiades/dr2"),
+    *("ic2602/dr2", "ngc2451a/dr2", *clusters.survey_names()[1::4]),
+]
 
 
 def folder(root, step, name):
@@ -158,9 +162,9 @@ def well_studied_bounds(row):
 
 
 def main(root, *steps):
-    root, names = Path(root), [*clusters.survey_names(), *clusters.WELL_STUDIED]
+    root, names = Path(root), [*clusters.WELL_STUDIED, *clusters.survey_names()]
     for step in steps:
-        for name in names:
+        for name in names if step == "parsec" else REFITTED:
             if not (folder(root, step, name) / "summary.json").exists():
                 run(root, step, name)
 

@@ -28,7 +28,7 @@ HIDDEN_R_HAT_LIMIT = 1.05
 DIVERGENT_LIMIT = 0.01
 # In log likelihood: how much what the pair list leaves out may vary over the posterior.
 PAIR_ERROR_LIMIT = 0.3
-DRAWS_PER_ESS_LIMIT = 25
+DRAWS_PER_ESS_LIMIT = 12
 _FEWEST_DRAWS = 100
 _ATTEMPTS = 3
 # The most extreme draws stand for almost none of the posterior, and only have to reveal a cliff.
@@ -95,6 +95,9 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
             or length >= cap
             or (settled and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT)
         ):
+            break
+        # Stop early if even the cap would fall well short, once the run is long enough to tell.
+        if length > 6 * _FEWEST_DRAWS and least_ess * cap / length < 0.7 * ess:
             break
         if may_retune and _diverges(history):
             break
