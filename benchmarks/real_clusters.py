@@ -3,7 +3,8 @@
     python -m benchmarks.real_clusters DIR [parsec] [mist] [bright]
 
 Each step stores its fits in DIR and skips those that it finds there; the tables cover whatever
-DIR holds. ``mist`` refits some clusters with those models, and ``bright`` without the stars under 0.6 Msun.
+DIR holds. ``mist`` refits some clusters with those models,
+and ``bright`` without the stars under 0.6 Msun.
 """
 
 import json
