@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from cmdjax.model.low_mass import smoothed_and_extended, smoothed_steps
 from cmdjax.model.offset import offset_along
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
@@ -15,10 +16,6 @@ from cmdjax.stellar.isochrone import Track, isochrone
 from cmdjax.stellar.models import Cluster
 from cmdjax.stellar.photometry import combined_light, observe
 from cmdjax.stellar.white_dwarf import white_dwarfs
-
-_BELOW_THE_GRID = (0.55, 0.7, 0.85)
-_SMOOTHED_BELOW = 0.9
-_SMOOTHING_MAG = 1.0
 
 
 class Kind(IntEnum):
@@ -65,19 +62,11 @@ def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
     if problem.ingredients.model_error:
         giant = jnp.asarray(resolution.giant_share)
         offset = offset_along(living.log_teff, giant, parameters["offset"])
-        living = _extended(living._replace(magnitudes=living.magnitudes + offset))
+        living = smoothed_and_extended(living._replace(magnitudes=living.magnitudes + offset))
     return (
         _living_family(observe(living, cluster, models), parameters, problem),
         _white_dwarf_family(living.mass[-1], parameters, problem),
     )
-
-
-def _extended(track: Track) -> Track:
-    """Real sequences go on below the grid's lightest star, so its end must not steer the fit."""
-    mass = track.mass[0] * jnp.array(_BELOW_THE_GRID)
-    steps = jnp.diff(mass, append=track.mass[0])
-    lighter = Track(mass, steps, jnp.full_like(mass, track.log_teff[0]), track.at(mass))
-    return Track(*(jnp.concatenate(parts) for parts in zip(lighter, track, strict=True)))
 
 
 def _living_family(single: Track, parameters: Parameters, problem: Problem) -> Family:
@@ -100,23 +89,8 @@ def _living_family(single: Track, parameters: Parameters, problem: Problem) -> F
     traits = Traits(kind[:, None], single.mass, ratios[:, None], single.log_teff, absent, absent)
     mass_step = single.mass_step
     if problem.ingredients.model_error:
-        mass_step = _smoothed_steps(single, values[0, :, problem.selection.measurement])
+        mass_step = smoothed_steps(single, values[0, :, problem.selection.measurement])
     return Family(values, log_density + jnp.log(shares)[:, None], mass_step, traits)
-
-
-def _smoothed_steps(track: Track, brightness: Float[Array, " node"]) -> Float[Array, " node-1"]:
-    """Mass steps without the ripples that the models put in the counts of the lightest stars.
-
-    Those stars are so many that the ripples' positions would otherwise set the fit.
-    """
-    middle = (brightness[1:] + brightness[:-1]) / 2
-    length = jnp.sqrt(jnp.diff(brightness) ** 2 + 1e-4)
-    near = jnp.exp(-0.5 * ((middle[:, None] - middle) / _SMOOTHING_MAG) ** 2)
-    smooth = length * (near * track.mass_step).sum(axis=1) / (near * length).sum(axis=1)
-    # Relative to the last mass too, so that the oldest turn-offs are left as they are.
-    heaviest = jnp.minimum(_SMOOTHED_BELOW, 0.75 * track.mass[-1])
-    share = jnp.clip(5 * (1 - track.mass[1:] / heaviest), 0, 1)
-    return track.mass_step + share * (smooth - track.mass_step)
 
 
 def _white_dwarf_family(

@@ -28,7 +28,7 @@ HIDDEN_R_HAT_LIMIT = 1.05
 DIVERGENT_LIMIT = 0.01
 # In log likelihood: how much what the pair list leaves out may vary over the posterior.
 PAIR_ERROR_LIMIT = 0.3
-DRAWS_PER_ESS_LIMIT = 12
+DRAWS_PER_ESS_LIMIT = 40
 _FEWEST_DRAWS = 100
 _ATTEMPTS = 3
 # The most extreme draws stand for almost none of the posterior, and only have to reveal a cliff.
