@@ -19,6 +19,8 @@ _PUBLIC = {
     "magnitudes": "stellar.photometry",
     "prepare": "preparation",
     "cluster_model": "model.program",
+    "joint_model": "model.program",
+    "assign_tracks": "model.latent",
     "sample_parameters": "model.program",
 }
 __all__ = list(_PUBLIC)

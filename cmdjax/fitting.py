@@ -15,7 +15,7 @@ from cmdjax.options import FitOptions
 from cmdjax.preparation import prepare
 from cmdjax.results.assemble import assemble
 from cmdjax.results.fit import Fit
-from cmdjax.samplers.run import Report, sample_posterior
+from cmdjax.samplers.run import Report, find_start, sample_posterior
 
 
 def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
@@ -44,14 +44,16 @@ def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
         "field_sample": _name(checked.field_sample),
     }
     with _compilation_spans() as spans, _progress_bar(console) as report:
-        draws = sample_posterior(
-            prepared.problem, prepared.stars, prepared.tables, checked.ess, rng, report
-        )
+        start = find_start(prepared.problem, prepared.stars, prepared.tables, rng, report)
+        searched, compiled = time.perf_counter(), _covered(spans)
+        draws = sample_posterior(start, checked, rng, report)
+        warm_up = time.perf_counter() - searched - draws.seconds - (_covered(spans) - compiled)
         report("Drawing each star's mass", 1.0)
         result = assemble(prepared, draws, settings, rng)
     result.summary["seconds"] = {
         "total": time.perf_counter() - started,
         "compile": _covered(spans),
+        "warm_up": max(warm_up, 0.0),
         "sampling": draws.seconds,
         "sampling_cpu": draws.cpu_seconds,
     }

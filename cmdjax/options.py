@@ -8,7 +8,7 @@ from typing import Any
 
 from cmdjax.errors import InputError
 
-SAMPLERS = ("nuts",)
+SAMPLERS = ("nuts", "joint-nuts", "metropolis", "independence")
 MOST_ESS = 100_000
 
 
@@ -25,6 +25,8 @@ class FitOptions:
         parallaxes: Whether to use the catalogue's parallaxes, if it has any.
         field_sample: A catalogue of field stars with the same columns.
         bands, errors, gaia_release: Passed to `cmdjax.read_catalog`.
+        sampler: One of `SAMPLERS`.
+        decorrelation: Whether ``metropolis`` removes the linear correlations.
         ess: The bulk effective sample size that every cluster parameter must reach.
     """
 
@@ -45,6 +47,7 @@ class FitOptions:
     parallaxes: bool = True
     ideal: bool = False
     sampler: str = "nuts"
+    decorrelation: bool = True
     ess: int = 1000
     seed: int = 0
 
@@ -70,9 +73,11 @@ class FitOptions:
         if not (isinstance(self.ess, Integral) and 1 <= self.ess <= MOST_ESS):
             raise _invalid("ess", f"a whole number from 1 to {MOST_ESS}", self.ess)
         require_seed(self.seed)
-        for name in ("binaries", "field", "model_error", "parallaxes", "ideal"):
+        for name in ("binaries", "field", "model_error", "parallaxes", "ideal", "decorrelation"):
             if getattr(self, name) not in (True, False):
                 raise _invalid(name, "true or false", getattr(self, name))
+        if not self.decorrelation and self.sampler != "metropolis":
+            raise InputError("--no-decorrelation applies only to --sampler metropolis.")
         for name in ("bands", "errors"):
             if not isinstance(getattr(self, name), Mapping):
                 raise InputError(f"{name} must be a mapping; got {getattr(self, name)!r}.")

@@ -89,7 +89,8 @@ def _declare_fit(parser: ArgumentParser) -> None:
     add("--no-field", dest="field", action="store_false", help="every star is a member")
     add("--no-model-error", dest="model_error", action="store_false", help="the models are exact")
     add("--ideal", action="store_true", help="all three, and DA white dwarfs only")
-    add("--sampler", choices=SAMPLERS)
+    add("--sampler", choices=SAMPLERS, help="default nuts")
+    add("--no-decorrelation", dest="decorrelation", action="store_false", help="for metropolis")
     add("--ess", type=int, metavar="N", help="bulk ESS to reach (default 1000)")
     add("--seed", type=int, metavar="N")
 

@@ -84,7 +84,7 @@ def _log_kernel_sum(
     scale = scale + np.where(seen, errors**2, 1.0)[..., None] * np.eye(len(kernel))
     offsets = np.nan_to_num(values[:, None] - centres)
     distance = (offsets @ np.linalg.inv(scale) * offsets).sum(axis=-1)
-    density = _log_student_t(distance, seen.sum(axis=1, keepdims=True))
+    density = log_student_t(distance, seen.sum(axis=1, keepdims=True), _DEGREES_OF_FREEDOM)
     return logsumexp(density, axis=1) - 0.5 * np.linalg.slogdet(scale).logabsdet
 
 
@@ -93,11 +93,10 @@ def _log_parallax_density(parallaxes: Parallaxes, source: Parallaxes) -> Float[n
     spread = 1.48 * np.nanmedian(np.abs(source.values - centre))
     width = np.hypot(_PARALLAX_BLUR * spread, parallaxes.errors)
     distance = ((parallaxes.values - centre) / width) ** 2
-    return np.nan_to_num(_log_student_t(distance, np.array(1)) - np.log(width))
+    return np.nan_to_num(log_student_t(distance, 1, _DEGREES_OF_FREEDOM) - np.log(width))
 
 
-def _log_student_t(distance: np.ndarray, size: np.ndarray) -> np.ndarray:
+def log_student_t(distance: np.ndarray, size: int | np.ndarray, dof: float) -> np.ndarray:
     """A unit Student-t's log density in ``size`` dimensions, at a squared distance."""
-    dof = _DEGREES_OF_FREEDOM
     constant = gammaln((dof + size) / 2) - gammaln(dof / 2) - size / 2 * np.log(dof * np.pi)
     return constant - (dof + size) / 2 * np.log1p(distance / dof)

@@ -51,8 +51,9 @@ def explain(
     segments: Float[Array, "pair #star column"],
     stars: Stars,
     ingredients: Ingredients,
+    t: Float[Array, "pair star"] | None = None,
 ) -> Explanations:
-    """Weigh stars against rows of ``population.segments``."""
+    """Weigh stars against rows of ``population.segments``: whole, or at the positions ``t``."""
     parameters = population.parameters
     noise = star_noise(stars, parameters, population.directions, ingredients)
     columns = jnp.moveaxis(segments, -1, 0)
@@ -68,8 +69,8 @@ def explain(
         outliers = parameters["field_fraction"]
         as_member += jnp.log(jnp.maximum(stars.membership, 1e-30)) + jnp.log1p(-outliers)
         in_field = jnp.log(doubt + stars.membership * outliers) + stars.log_field
-    on_segment = segment.log_integral(*geometry) + log_density + as_member
-    return Explanations(on_segment, in_field, segment.position(*geometry))
+    fit = segment.log_integral(*geometry) if t is None else segment.log_integrand(*geometry, t)
+    return Explanations(fit + log_density + as_member, in_field, segment.position(*geometry))
 
 
 def all_pairs(

@@ -1,14 +1,16 @@
-"""The model as a NumPyro program."""
+"""The model as NumPyro programs: with the masses integrated out, and with one latent for each."""
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from cmdjax.model.latent import Assignment, place_centred
 from cmdjax.model.likelihood import PairList, all_pairs, listed_pairs
 from cmdjax.model.population import populate
 from cmdjax.model.priors import Parameters, nuisance_priors
 from cmdjax.model.problem import Problem
+from cmdjax.model.ruler import smooth_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.model.tracks import families
 
@@ -25,6 +27,25 @@ def cluster_model(problem: Problem, stars: Stars | PairList) -> None:
         numpyro.factor("stars", listed_pairs(population, stars, problem.ingredients))
     else:
         numpyro.factor("stars", all_pairs(population, stars, problem.ingredients)[0])
+
+
+def joint_model(problem: Problem, stars: Stars, assignment: Assignment) -> None:
+    """The posterior of a cluster's parameters and of every star's mass, given each star's track.
+
+    A star's latent is its distance along the track from where it fits best, in units of that
+    fit's width. Both follow the cluster's parameters, so the latents are nearly unit normals.
+    """
+    parameters = sample_parameters(problem)
+    tracks = families(parameters, problem)
+    population = populate(tracks, parameters, problem)
+    with numpyro.plate("star", len(assignment.track)):
+        z = numpyro.sample("mass_z", dist.Normal().mask(False))
+        placed = place_centred(
+            z, assignment, population, smooth_ruler(tracks), stars, problem.ingredients
+        )
+        numpyro.deterministic("mass", placed.mass)
+        numpyro.deterministic("place", placed.place)
+        numpyro.factor("stars", placed.log_density)
 
 
 def sample_parameters(problem: Problem) -> Parameters:

@@ -42,6 +42,16 @@ def position(
     return Position(pull / squared_length, jnp.sqrt(squared_length))
 
 
+def log_integrand(
+    offset: Float[Array, "band *pair"],
+    direction: Float[Array, "band *pair"],
+    slope: Float[Array, "*#pair"],
+    t: Float[Array, "*pair"],
+) -> Float[Array, "*pair"]:
+    miss = offset - t * direction
+    return slope * t - 0.5 * (miss * miss).sum(axis=0)
+
+
 def log_integral(
     offset: Float[Array, "band *pair"],
     direction: Float[Array, "band *pair"],
@@ -53,10 +63,9 @@ def log_integral(
     entropy. The sum is stationary in the distribution, so holding it fixed leaves first
     derivatives exact and spares differentiating the special functions.
     """
-    mean, variance, entropy = _moments(stop_gradient(position(offset, direction, slope)))
-    miss = offset - mean * direction
+    mean, variance, entropy = moments(stop_gradient(position(offset, direction, slope)))
     spread = variance * (direction * direction).sum(axis=0)
-    return slope * mean - 0.5 * ((miss * miss).sum(axis=0) + spread) + entropy
+    return log_integrand(offset, direction, slope, mean) - 0.5 * spread + entropy
 
 
 def quantile(where: Position, probability: Float[Array, "*pair"]) -> Float[Array, "*pair"]:
@@ -72,7 +81,7 @@ def quantile(where: Position, probability: Float[Array, "*pair"]) -> Float[Array
     return jnp.where(mirrored, inward, 1 - inward)
 
 
-def _moments(where: Position) -> tuple[Float[Array, "*pair"], ...]:
+def moments(where: Position) -> tuple[Float[Array, "*pair"], ...]:
     """The mean, variance and entropy of t."""
     length = where.length
     low = -where.centre * length

@@ -19,7 +19,6 @@ from cmdjax.results.fit import FORMAT_VERSION, Fit
 from cmdjax.samplers.density import CLUSTER_PARAMETERS, predict
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
 from cmdjax.samplers.run import Draws
-from cmdjax.samplers.star_draws import draw_stars
 
 # Stars times draws. Past this, the saved draws are thinned; the summary still uses them all.
 MOST_STAR_DRAWS = 30_000_000
@@ -37,17 +36,17 @@ def assemble(
     prepared: Prepared, draws: Draws, settings: dict[str, Any], rng: np.random.Generator
 ) -> Fit:
     """Draw every star, and judge the fit."""
-    points = np.asarray(draws.transitions.state.point)
-    thin = -(-points[..., 0].size * len(prepared.fitted) // MOST_STAR_DRAWS)
-    traits, log_likelihood = draw_stars(points[:, ::thin], draws.space, draws.listing, rng)
+    thin = -(-draws.mode.size * len(prepared.fitted) // MOST_STAR_DRAWS)
+    traits = draws.stars(thin, rng)
     columns = _star_columns(traits)
 
     statistics = _statistics(draws.parameters)
     findings = [
         *verdict.sampling_findings(draws, statistics, settings["ess"]),
+        *verdict.mass_findings(draws, np.asarray(traits.mass)),
         *verdict.edge_findings(draws, prepared.problem, parameter_ranges(prepared.tables)),
         *verdict.misfit_findings(
-            prepared.problem, prepared.stars, columns["p_member"], log_likelihood.mean(axis=(0, 1))
+            prepared.problem, prepared.stars, columns["p_member"], draws.check.log_likelihood
         ),
     ]
     if thin > 1:
@@ -61,6 +60,9 @@ def assemble(
         "notes": list(prepared.catalog.notes),
         "n_stars": int(prepared.fitted.sum()),
         "parameters": statistics,
+        "sampler": draws.chains.name,
+        "evaluations": int(draws.history.statistics["n_steps"].sum()),
+        "evidence": draws.evidence(),
     }
 
     def by_row(x: Any, unfitted: float = np.nan) -> np.ndarray:
@@ -171,9 +173,7 @@ def _posterior(
 
 
 def _sample_stats(draws: Draws, thin: int) -> xr.Dataset:
-    statistics = draws.transitions._asdict()
-    statistics["lp"] = statistics.pop("state").log_density
-    return _by_draw({name: ((), x[:, ::thin]) for name, x in statistics.items()})
+    return _by_draw({name: ((), x[:, ::thin]) for name, x in draws.history.statistics.items()})
 
 
 def _observed_data(prepared: Prepared) -> xr.Dataset:
@@ -204,12 +204,12 @@ def _observed_data(prepared: Prepared) -> xr.Dataset:
 def _tracks(draws: Draws) -> xr.Dataset:
     """The model's segments at the centre of the main mode, with and without the offset."""
     main = draws.mode == np.bincount(draws.mode.ravel()).argmax()
-    centre = np.asarray(draws.transitions.state.point)[main].mean(axis=0)
-    problem = draws.space.problem
+    centre, fitted = draws.history.point[main].mean(axis=0), draws.chains.space
+    problem = fitted.problem
     no_offset = jax.device_put(jax.tree.map(np.zeros_like, problem.offset_prior))
     spaces = {
-        "fitted": draws.space,
-        "without_offset": draws.space._replace(problem=replace(problem, offset_prior=no_offset)),
+        "fitted": fitted,
+        "without_offset": fitted._replace(problem=replace(problem, offset_prior=no_offset)),
     }
 
     variables: dict[str, Any] = {}

@@ -27,6 +27,8 @@ def report(summary: dict[str, Any]) -> Group:
         table.add_row(name, *values, f"{row['ess_bulk']:.0f}", f"{row['r_hat']:.3f}")
 
     warnings = [Text(f"Warning: {warning}", "yellow") for warning in summary["warnings"]]
+    if evidence := summary.get("evidence"):
+        table.caption = f"log evidence {evidence['log']:.3f} ± {evidence['error']:.3f}"
     scope = f"{summary['n_stars']} stars in {summary['seconds']['total']:.1f} s"
     if summary["converged"]:
         return Group(table, *warnings, Text(f"Converged: {scope}.", "bold green"))

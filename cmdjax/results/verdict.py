@@ -7,11 +7,11 @@ from jaxtyping import Float
 
 from cmdjax.model.problem import Problem
 from cmdjax.model.stars import Stars
+from cmdjax.samplers.chains import PAIR_ERROR_LIMIT
 from cmdjax.samplers.density import CLUSTER_PARAMETERS
+from cmdjax.samplers.diagnostics import r_hat
 from cmdjax.samplers.run import (
-    DIVERGENT_LIMIT,
     HIDDEN_R_HAT_LIMIT,
-    PAIR_ERROR_LIMIT,
     R_HAT_LIMIT,
     Draws,
     hidden_r_hat,
@@ -19,6 +19,7 @@ from cmdjax.samplers.run import (
 
 Statistics = dict[str, dict[str, float | None]]
 
+_MASS_R_HAT_LIMIT = 1.1
 _NOTABLE_MODE = 0.02
 _CLEAR_OF_MAIN = 2.0
 # In sd from the mean: 1 for a posterior that decays from a bound, 1.3 half-normal, 1.7 flat.
@@ -39,7 +40,7 @@ class Finding(NamedTuple):
 
 def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Finding]:
     """R-hat, ESS, divergences, the pair list, and further modes."""
-    findings = []
+    findings = [Finding(note, False) for note in draws.chains.notes]
     for name in CLUSTER_PARAMETERS:
         size, disagreement = statistics[name]["ess_bulk"], statistics[name]["r_hat"]
         if disagreement is not None and disagreement > R_HAT_LIMIT:
@@ -47,21 +48,32 @@ def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Fi
             findings.append(Finding(text, True))
         if size is not None and size < ess:
             findings.append(Finding(f"The ESS of {name} is {size:.0f}, short of {ess}.", True))
-    if not (worst := hidden_r_hat(draws.transitions)) <= HIDDEN_R_HAT_LIMIT:
+    if not (worst := hidden_r_hat(draws.history)) <= HIDDEN_R_HAT_LIMIT:
         text = f"The chains disagree on the model's other parameters: R-hat reaches {worst:.3f}."
         findings.append(Finding(text, True))
 
-    diverging = np.asarray(draws.transitions.diverging)
+    diverging = draws.history.statistics.get("diverging", np.zeros(0))
     if diverging.any():
         text = f"{diverging.sum()} of {diverging.size} transitions diverged."
-        findings.append(Finding(text, diverging.mean() > DIVERGENT_LIMIT))
-    if not draws.pair_error <= PAIR_ERROR_LIMIT:
+        findings.append(Finding(text, draws.history.diverges))
+    if not draws.check.error <= PAIR_ERROR_LIMIT:
         text = (
-            f"The fast likelihood departs from the full sum by {draws.pair_error:.2g} in its log."
+            f"The fast likelihood departs from the full sum by {draws.check.error:.2g} in its log."
         )
         findings.append(Finding(text, True))
 
     return findings + _further_modes(draws)
+
+
+def mass_findings(draws: Draws, mass: Float[np.ndarray, "chain draw star"]) -> list[Finding]:
+    """Whether the chains agree on each mass. Exact draws, given the cluster, always do."""
+    if draws.history.place is None:
+        return []
+    members = mass[..., np.isfinite(mass).mean(axis=(0, 1)) > 0.5]
+    filled = np.where(np.isnan(members), np.nanmedian(members, axis=(0, 1)), members)
+    disputed = sum(r_hat(x) > _MASS_R_HAT_LIMIT for x in np.moveaxis(filled, -1, 0))
+    text = f"The chains disagree on {disputed} of the stars' masses. Use --sampler nuts."
+    return [Finding(text, True)] if disputed else []
 
 
 def _further_modes(draws: Draws) -> list[Finding]:

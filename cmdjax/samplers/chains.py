@@ -1,129 +1,157 @@
-"""Several NUTS chains: their warm-up, and their jumps between modes."""
+"""What every sampler shares: four chains that start apart and jump between modes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int, UInt32
 
 from cmdjax.parallel import thread_map
-from cmdjax.samplers.density import Space, value_and_gradient
+from cmdjax.samplers.density import Space
 from cmdjax.samplers.modes import Mode
-from cmdjax.samplers.nuts import BLOCK, State, Transitions, Tuning, nuts_block
-from cmdjax.samplers.pairs import PairFinder
+from cmdjax.samplers.pairs import Listing, PairFinder
 
 CHAINS = 4
+BLOCK = 128
+DIVERGENT_LIMIT = 0.01
+# In log likelihood: how much what the pair list leaves out may vary over the posterior.
+PAIR_ERROR_LIMIT = 0.3
 _START_INFLATION = 1.5
 _COVER_INFLATION = 1.3
 _COVER_POINTS = 16
-_JUMPS_PER_TRANSITION = 2
-_SMALLEST_STEP = 1e-3
-_SHORT_REACH = 2.3
-# (transitions, step-size gain); the axes are learnt again after all but the last.
-_WARM_UP = ((20, 0.6), (45, 0.3), (25, 0.2))
+_JUMPS_PER_BLOCK = 2
+
+Tree = TypeVar("Tree")
 
 
-class Chains:
-    """Chains that start apart, in every mode, and the pair list that they share."""
+class Start(NamedTuple):
+    """Where the search has left off."""
 
-    def __init__(
-        self, modes: list[Mode], space: Space, finder: PairFinder, rng: np.random.Generator
-    ) -> None:
-        self.modes, self.space, self.finder, self.rng = modes, space, finder, rng
-        self.free = np.size(space.softness)
-        self.acceptance = 0.8
-        # In many dimensions, a turn is detected only after a doubling that is mostly wasted.
-        self.reach = _SHORT_REACH if space.problem.ingredients.model_error else np.inf
-        self.thoroughness = 1.0
-        self.axes = modes[0].axes
-        self.step_size = len(self.axes) ** -0.25
-        starts = [
-            modes[chain % len(modes)].draw(1, rng, _START_INFLATION) for chain in range(CHAINS)
-        ]
-        self.points = np.concatenate(starts)
-        self._cover(np.concatenate([mode.draw(_COVER_POINTS // 2, rng) for mode in modes]))
+    modes: list[Mode]
+    space: Space
+    finder: PairFinder
 
-    def warm_up(self, history: Transitions | None = None) -> None:
-        """Tune the axes, step size and pair list, starting from what ``history`` shows."""
-        for count, gain in _WARM_UP if history is None else _WARM_UP[1:]:
-            if history is not None:
-                self._learn(history)
-            history = self.advance(count, gain)
-            self.step_size = np.exp(np.log(history.step_size)[:, count // 3 :].mean())
-            history = jax.tree.map(lambda x: x[:, 5:], history)
+
+class History(NamedTuple):
+    """A run of draws. ``statistics`` has ArviZ's names; ``n_steps`` counts evaluations.
+
+    ``place`` comes from the samplers with latent masses, and ``gradient`` from those that use it.
+    """
+
+    point: Float[np.ndarray, "*draw dim"]
+    statistics: dict[str, Float[np.ndarray, "*draw"]]
+    place: Float[np.ndarray, "*draw star"] | None = None
+    gradient: Float[np.ndarray, "*draw dim"] | None = None
 
     @property
-    def stuck(self) -> bool:
-        """Whether steps have shrunk so far that no number of draws would help."""
-        return self.step_size < _SMALLEST_STEP
+    def diverges(self) -> bool:
+        return bool(np.mean(self.statistics.get("diverging", 0)) > DIVERGENT_LIMIT)
 
-    def advance(self, count: int, gain: float = 0.0) -> Transitions:
-        """Move every chain. The result's leading axes are chain and draw."""
+
+def join(runs: Sequence[Tree], axis: int) -> Tree:
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *runs)
+
+
+class Chains(ABC):
+    """A sampler. Each chain's state has a ``point`` and a ``log_density``, and whatever else it
+    needs. Only the samplers that integrate the masses out have a pair ``listing``."""
+
+    name: str
+    listing: Listing | None = None
+    # Whether no number of draws would help.
+    stuck = False
+    notes: tuple[str, ...] = ()
+    draws_between_jumps = 1
+    states: list[Any]
+
+    def __init__(self, start: Start, rng: np.random.Generator) -> None:
+        self.start, self.rng = start, rng
+        self.modes, self.space, self.finder = start
+        self.free = np.size(self.space.softness)
+        self.axes = self.modes[0].axes
+        self.thoroughness = 1.0
+        self.points = np.concatenate(
+            [self.modes[n % len(self.modes)].draw(1, rng, _START_INFLATION) for n in range(CHAINS)]
+        )
+
+    @abstractmethod
+    def warm_up(self) -> None:
+        """Adapt. Nothing adapts after this returns."""
+
+    def successor(self, history: History, pair_error: float) -> "Chains | None":
+        """Warmed-up chains to run afresh, if a fault in this run is one that they can mend."""
+        return None
+
+    def evidence(self) -> tuple[float, float] | None:
+        """The log of the integral of the density sampled, and its standard error."""
+        return None
+
+    def first_draws(self, ess: int) -> int:
+        """How many draws of each chain to make before judging them."""
+        return 100
+
+    def advance(self, count: int, gain: float = 0.0) -> History:
+        """Move every chain, adapting at the rate ``gain``. Leading axes are chain and draw."""
         streams = self.rng.spawn(CHAINS)
         runs = thread_map(
-            lambda chain: self._run(self.points[chain], count, gain, streams[chain]), range(CHAINS)
+            lambda chain: self._run(self.states[chain], count, gain, streams[chain]), range(CHAINS)
         )
-        history = jax.tree.map(lambda *chains: np.stack(chains), *runs)
-        self.points = history.state.point[:, -1]
+        self.states = [state for state, _ in runs]
+        history = jax.tree.map(lambda *chains: np.stack(chains), *(run for _, run in runs))
+        self.points = history.point[:, -1]
         return history
 
     def nearest_mode(self, points: Float[np.ndarray, "*n dim"]) -> Int[np.ndarray, "*n"]:
         return np.argmin([mode.distance(points, self.free) for mode in self.modes], axis=0)
 
-    def landmarks(self, points: Float[np.ndarray, "n dim"]) -> Float[np.ndarray, "some dim"]:
-        """Some of the points at random, then the extremes of each cluster parameter."""
+    def landmarks(
+        self, points: Float[np.ndarray, "n dim"]
+    ) -> tuple[Float[np.ndarray, "some dim"], Float[np.ndarray, "extreme dim"]]:
+        """Some of the points at random, and the extremes of each cluster parameter."""
         cluster = points[:, : self.free]
         extremes = np.concatenate([cluster.argmin(axis=0), cluster.argmax(axis=0)])
-        return points[
-            np.concatenate([self.rng.integers(len(points), size=_COVER_POINTS), extremes])
-        ]
+        return points[self.rng.integers(len(points), size=_COVER_POINTS)], points[extremes]
 
-    def widen(self, history: Transitions) -> None:
-        """List more pairs, over all that ``history`` visited."""
-        self.thoroughness *= 10
-        self._learn(history)
+    def territory(self, history: History | None = None) -> Float[np.ndarray, "some dim"]:
+        """Points that span the posterior, going by ``history`` or else by the modes' shapes."""
+        if history is None:
+            spread = [mode.draw(_COVER_POINTS // 2, self.rng) for mode in self.modes]
+        else:
+            points, offsets = np.concatenate(history.point), self.offsets(history)
+            spread = list(self.landmarks(points + (_COVER_INFLATION - 1) * offsets))
+        return np.concatenate([*spread, [mode.centre for mode in self.modes], self.points])
 
-    def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
-        centres = [mode.centre for mode in self.modes]
-        self.listing = self.finder.cover(
-            [*points, *centres, *self.points], self.space, self.thoroughness
-        )
+    def offsets(self, history: History) -> Float[np.ndarray, "n dim"]:
+        """Each draw, less the centre of its mode."""
+        points = np.concatenate(history.point)
+        return points - np.array([mode.centre for mode in self.modes])[self.nearest_mode(points)]
 
-    def _learn(self, history: Transitions) -> None:
-        points, gradients = (
-            np.reshape(x, (-1, len(self.axes)))
-            for x in (history.state.point, history.state.gradient)
-        )
-        centres = np.array([mode.centre for mode in self.modes])[self.nearest_mode(points)]
-        self.axes = _better_axes(self.axes, points - centres, gradients)
-        self._cover(self.landmarks(centres + _COVER_INFLATION * (points - centres)))
+    def _block(self, state: Any, count: int, gain: float, seed: np.ndarray) -> tuple[Any, History]:
+        """One chain's next ``count`` draws, at most `BLOCK`."""
+        raise NotImplementedError
 
-    def _evaluate(self, point: Float[np.ndarray, " dim"]) -> State:
-        return State(
-            point, *jax.device_get(value_and_gradient(point, self.space, self.listing.pairs))
-        )
+    def _moved(self, state: Any, point: Float[np.ndarray, " dim"]) -> Any:
+        """The state with its point replaced, and its density evaluated there."""
+        raise NotImplementedError
 
     def _run(
-        self, point: Float[np.ndarray, " dim"], count: int, gain: float, rng: np.random.Generator
-    ) -> Transitions:
-        state = self._evaluate(point)
-        tuning = Tuning(self.axes, *np.array([self.step_size, self.acceptance, gain, self.reach]))
-        unwhiten = np.linalg.inv(self.axes)
-        stride = BLOCK if len(self.modes) == 1 else 1
+        self, state: Any, count: int, gain: float, rng: np.random.Generator
+    ) -> tuple[Any, History]:
+        jumps = _JUMPS_PER_BLOCK * (len(self.modes) > 1)
+        stride = self.draws_between_jumps if jumps else BLOCK
         blocks = []
         for done in range(0, count, stride):
-            for _ in range(_JUMPS_PER_TRANSITION * (len(self.modes) > 1)):
-                state = self._jump(state, rng)
-            size = min(stride, count - done)
             seed = rng.integers(2**32, size=2, dtype=np.uint32)
-            block = nuts_block(seed, state, size, tuning, self.space, self.listing.pairs)
-            block = jax.tree.map(lambda x, size=size: np.asarray(x)[:size], block)
-            moved, log_density, gradient = block.state
-            visited = State(state.point + moved @ self.axes.T, log_density, gradient @ unwhiten)
-            blocks.append(block._replace(state=visited))
-            state = State(*(np.asarray(x)[-1] for x in visited))
-            tuning = tuning._replace(step_size=block.step_size[-1])
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+            state, block = self._block(state, min(stride, count - done), gain, seed)
+            blocks.append(block)
+            for _ in range(jumps):
+                state = self._jump(state, rng)
+        return state, join(blocks, 0)
 
-    def _jump(self, state: State, rng: np.random.Generator) -> State:
+    def _jump(self, state: Any, rng: np.random.Generator) -> Any:
         """A Metropolis move to the same place relative to another mode's centre."""
         here = int(self.nearest_mode(np.asarray(state.point)))
         there = (here + rng.integers(1, len(self.modes))) % len(self.modes)
@@ -131,26 +159,29 @@ class Chains:
         # Elsewhere the reverse move could not be proposed.
         if self.nearest_mode(proposal) != there:
             return state
-        proposed = self._evaluate(proposal)
+        proposed = self._moved(state, proposal)
         return proposed if -rng.exponential() < proposed.log_density - state.log_density else state
 
 
-def _better_axes(
-    axes: Float[np.ndarray, "dim dim"],
-    offsets: Float[np.ndarray, "n dim"],
-    gradients: Float[np.ndarray, "n dim"],
-) -> Float[np.ndarray, "dim dim"]:
-    """The geometric mean of the draws' covariance and the inverse of their gradients'.
+def record(
+    step: Callable[[Tree, Array], tuple[Tree, Any]],
+    first: Tree,
+    count: Int[Array, ""],
+    seed: UInt32[Array, " 2"],
+) -> tuple[Tree, Any]:
+    """``lax.scan`` over random keys, for any ``count`` up to `BLOCK` in one compiled program."""
+    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    step = jax.jit(step)
 
-    For a Gaussian, their sampling errors cancel exactly, so a short run suffices.
-    """
-    memory = 3 * np.eye(len(axes)) / len(offsets)
-    spread = np.cov(np.linalg.solve(axes, offsets.T)) + memory
-    stiffness = np.cov((gradients @ axes).T) + memory
-    root, inverse_root = _power(stiffness, 0.5), _power(stiffness, -0.5)
-    return axes @ _power(inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root, 0.5)
+    def fill(index: Int[Array, ""], both: tuple[Tree, Any]) -> tuple[Tree, Any]:
+        carry, draw = step(both[0], jax.random.fold_in(key, index))
+        return carry, jax.tree.map(lambda kept, x: kept.at[index].set(x), both[1], draw)
+
+    shapes = jax.eval_shape(step, first, key)[1]
+    blank = jax.tree.map(lambda x: jnp.zeros((BLOCK, *x.shape), x.dtype), shapes)
+    return jax.lax.fori_loop(0, count, fill, (first, blank))
 
 
-def _power(matrix: Float[np.ndarray, "n n"], exponent: float) -> Float[np.ndarray, "n n"]:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * values**exponent @ vectors.T
+def recorded(block: Any, count: int) -> Any:
+    """The draws that `record` made, on the host."""
+    return jax.tree.map(lambda x: np.asarray(x)[:count].copy(), block)

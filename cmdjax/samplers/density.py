@@ -51,7 +51,7 @@ def dimension(problem: Problem) -> int:
     return max(part.stop for part in nuisance_slices(problem).values())
 
 
-def _sites(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Float[Array, ""]]:
+def sites_at(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Float[Array, ""]]:
     """The program's sample sites, and the log Jacobian of the map to them."""
     problem, free = space.problem, free_parameters(space.problem)
     shapes = nuisance_shapes(problem)
@@ -81,18 +81,23 @@ def _sites(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Float
     return sites, log_jacobian.sum()
 
 
-def _parameters(point: Float[Array, " dim"], space: Space) -> Parameters:
-    return substitute(sample_parameters, _sites(point, space)[0])(space.problem)
+def parameters_of(point: Float[Array, " dim"], space: Space) -> Parameters:
+    return substitute(sample_parameters, sites_at(point, space)[0])(space.problem)
 
 
-@jax.jit
-@jax.value_and_grad
-def shared_value_and_gradient(
-    point: Float[Array, " dim"], space: Space, pairs: PairList
-) -> Float[Array, ""]:
-    """The log posterior and its gradient, traced once for all the stages that use it."""
-    sites, log_jacobian = _sites(point, space)
+def log_prior(point: Float[Array, " dim"], space: Space) -> Float[Array, ""]:
+    sites, log_jacobian = sites_at(point, space)
+    return program_log_density(sample_parameters, (space.problem,), {}, sites)[0] + log_jacobian
+
+
+def log_posterior(point: Float[Array, " dim"], space: Space, pairs: PairList) -> Float[Array, ""]:
+    """With the masses integrated out. Its own integral is the evidence."""
+    sites, log_jacobian = sites_at(point, space)
     return program_log_density(cluster_model, (space.problem, pairs), {}, sites)[0] + log_jacobian
+
+
+# Traced once for all the stages that use it.
+shared_value_and_gradient = jax.jit(jax.value_and_grad(log_posterior))
 
 
 @stage
@@ -107,7 +112,7 @@ def predict(
     point: Float[Array, " dim"], space: Space
 ) -> tuple[Population, Float[Array, "2 segment trait"]]:
     """The population at a point, and the `Traits` at the start and the end of each segment."""
-    parameters = _parameters(point, space)
+    parameters = parameters_of(point, space)
     tracks = families(parameters, space.problem)
 
     def at_nodes(traits: Traits, shape: tuple[int, ...]) -> Float[Array, "track node trait"]:
@@ -117,7 +122,7 @@ def predict(
     return populate(tracks, parameters, space.problem), jnp.stack(ends)
 
 
-_parameter_batch = stage(jax.vmap(_parameters, (0, None)))
+_parameter_batch = stage(jax.vmap(parameters_of, (0, None)))
 
 
 def parameters_at(points: Float[np.ndarray, "*n dim"], space: Space) -> dict[str, np.ndarray]:

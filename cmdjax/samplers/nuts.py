@@ -1,113 +1,87 @@
-"""Blocks of NumPyro's No-U-Turn transitions, in whitened coordinates."""
+"""``nuts``: No-U-Turn chains on the posterior with the masses integrated out."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, UInt32
-from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
+from jaxtyping import Array, Float, Int, UInt32
 
 from cmdjax.model.likelihood import PairList
-from cmdjax.samplers.density import Space, shared_value_and_gradient
+from cmdjax.samplers.chains import PAIR_ERROR_LIMIT, Chains, History, Start, record, recorded
+from cmdjax.samplers.density import Space, shared_value_and_gradient, value_and_gradient
+from cmdjax.samplers.hamiltonian import HamiltonianChains
+from cmdjax.samplers.pairs import Listing
+from cmdjax.samplers.trajectory import State, Tuning, times, transition
 from cmdjax.stage import stage
 
-BLOCK = 128
-_MAX_TREE_DEPTH = 6
+
+class _Chain(NamedTuple):
+    point: Any
+    log_density: Any
+    gradient: Any
+    step_size: Any
 
 
-class State(NamedTuple):
-    point: Float[np.ndarray, "*draw dim"]
-    log_density: Float[np.ndarray, "*draw"]
-    gradient: Float[np.ndarray, "*draw dim"]
+class NutsChains(HamiltonianChains):
+    name = "nuts"
+    listing: Listing
 
+    def __init__(self, start: Start, rng: np.random.Generator) -> None:
+        super().__init__(start, rng)
+        if not self.space.problem.ingredients.model_error:
+            self.reach = np.inf
+        step_size = np.float64(len(self.axes) ** -0.25)
+        self.states = [_Chain(point, None, None, step_size) for point in self.points]
+        self._cover(self.territory())
 
-class Transitions(NamedTuple):
-    """The states visited, and each transition's statistics under ArviZ's names."""
+    def successor(self, history: History, pair_error: float) -> Chains | None:
+        if self.stuck or not pair_error > PAIR_ERROR_LIMIT:
+            return super().successor(history, pair_error)
+        self.thoroughness *= 10
+        self._learn(history)
+        return self
 
-    state: State
-    diverging: Float[ArrayLike, "*draw"]
-    n_steps: Float[ArrayLike, "*draw"]
-    acceptance_rate: Float[ArrayLike, "*draw"]
-    energy: Float[ArrayLike, "*draw"]
-    step_size: Float[ArrayLike, "*draw"]
+    def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
+        self.listing = self.finder.cover(points, self.space, self.thoroughness)
+        self.states = [self._moved(state, state.point) for state in self.states]
 
+    def _moved(self, state: _Chain, point: Float[np.ndarray, " dim"]) -> _Chain:
+        value, gradient = jax.device_get(value_and_gradient(point, self.space, self.listing.pairs))
+        return _Chain(point, value, gradient, state.step_size)
 
-class Tuning(NamedTuple):
-    """The log step size moves by ``gain`` times each transition's excess acceptance.
-
-    A trajectory is not doubled again once it is ``reach`` long, even if it has not turned.
-    """
-
-    axes: Float[ArrayLike, "dim dim"]
-    step_size: Float[ArrayLike, ""]
-    acceptance: Float[ArrayLike, ""]
-    gain: Float[ArrayLike, ""]
-    reach: Float[ArrayLike, ""]
+    def _block(
+        self, state: _Chain, count: int, gain: float, seed: np.ndarray
+    ) -> tuple[_Chain, History]:
+        block = _nuts_block(seed, state, count, self._tuning(gain), self.space, self.listing.pairs)
+        (moved, log_density, slopes), statistics = recorded(block, count)
+        points = state.point + moved @ self.axes.T
+        gradients = np.linalg.solve(self.axes.T, slopes.T).T
+        last = _Chain(points[-1], log_density[-1], gradients[-1], statistics["step_size"][-1])
+        return last, History(points, statistics, gradient=gradients)
 
 
 @stage
-def nuts_block(
+def _nuts_block(
     seed: UInt32[Array, " 2"],
-    start: State,
+    start: _Chain,
     count: Int[Array, ""],
     tuning: Tuning,
     space: Space,
     pairs: PairList,
-) -> Transitions:
-    """Make ``count`` transitions, at most `BLOCK`. Later entries of the result are zero.
+) -> tuple[State, dict[str, Array]]:
+    """Its points are steps from ``start`` along the axes, and its gradients are along them too."""
 
-    Its points are steps from ``start`` along the axes, and its gradients are along them too.
-    """
+    def whitened(moved: Float[Array, " dim"]) -> tuple[Array, Array]:
+        point = start.point + times(tuning.axes, moved)
+        value, gradient = shared_value_and_gradient(point, space, pairs)
+        return value, times(gradient, tuning.axes)
 
-    def times(a: ArrayLike, b: ArrayLike) -> Array:
-        return jnp.dot(a, b, precision="highest")
+    def step(carry: tuple[State, Array], key: Array) -> tuple[tuple[State, Array], Any]:
+        state, statistics = transition(whitened, *carry, tuning, key)
+        return (state, statistics["step_size"]), (state, statistics)
 
-    def leapfrog(step_size: Array, unit_mass: Array, now: IntegratorState) -> IntegratorState:
-        position, momentum, _, slope = now
-        momentum -= step_size / 2 * slope
-        position += step_size * momentum
-        value, gradient = shared_value_and_gradient(
-            start.point + times(tuning.axes, position), space, pairs
-        )
-        slope = -times(gradient, tuning.axes)
-        return IntegratorState(position, momentum - step_size / 2 * slope, -value, slope)
-
-    def transition(last: Transitions, key: Array) -> Transitions:
-        for_momentum, for_tree = jax.random.split(key)
-        position, log_density, gradient = last.state
-        now = IntegratorState(
-            position, jax.random.normal(for_momentum, position.shape), -log_density, -gradient
-        )
-        depth = jnp.ceil(jnp.log2(tuning.reach / last.step_size + 1))
-        tree = build_tree(
-            leapfrog,
-            euclidean_kinetic_energy,
-            now,
-            jnp.ones_like(position),
-            last.step_size,
-            for_tree,
-            max_tree_depth=(jnp.clip(depth, 1, _MAX_TREE_DEPTH).astype(int), _MAX_TREE_DEPTH),
-        )
-        acceptance = tree.sum_accept_probs / tree.num_proposals
-        return Transitions(
-            State(tree.z_proposal, -tree.z_proposal_pe, -tree.z_proposal_grad),
-            tree.diverging,
-            tree.num_proposals,
-            acceptance,
-            tree.z_proposal_energy,
-            last.step_size * jnp.exp(tuning.gain * (acceptance - tuning.acceptance)),
-        )
-
-    def step(
-        index: Int[Array, ""], carry: tuple[Transitions, Transitions]
-    ) -> tuple[Transitions, Transitions]:
-        now = transition(carry[0], jax.random.fold_in(key, index))
-        return now, jax.tree.map(lambda kept, x: kept.at[index].set(x), carry[1], now)
-
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
-    origin: Any = jnp.zeros_like(start.point), start.log_density, times(start.gradient, tuning.axes)
-    zero = jnp.zeros(())
-    first = Transitions(State(*origin), zero > 0, zero.astype(int), zero, zero, tuning.step_size)
-    blank = jax.tree.map(lambda x: jnp.zeros((BLOCK, *x.shape), x.dtype), first)
-    return jax.lax.fori_loop(0, count, step, (first, blank))[1]
+    first = State(
+        jnp.zeros_like(start.point), start.log_density, times(start.gradient, tuning.axes)
+    )
+    return record(step, (first, start.step_size), count, seed)[1]

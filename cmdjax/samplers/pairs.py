@@ -1,6 +1,6 @@
 """Choosing the (star, segment) pairs that matter over a region of the posterior."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import jax
@@ -12,7 +12,7 @@ from cmdjax.model.likelihood import Chunk, PairList, all_pairs
 from cmdjax.model.population import LOG_NOTHING, Population
 from cmdjax.model.problem import Problem
 from cmdjax.model.stars import Stars
-from cmdjax.parallel import thread_map
+from cmdjax.parallel import Result, thread_map
 from cmdjax.samplers.density import Space, predict
 from cmdjax.stage import stage
 
@@ -56,12 +56,11 @@ class PairFinder:
         self, points: Iterable[np.ndarray], space: Space, thoroughness: float = 1.0
     ) -> Listing:
         """List each pair that matters at any of the points."""
-        populations = [predict(point, space)[0] for point in points]
         left_out = _LEFT_OUT if space.problem.ingredients.field else _LEFT_OUT_WITHOUT_FIELD
         threshold = np.log(left_out / thoroughness / self.count)
 
-        def choose(block: Stars) -> list[np.ndarray]:
-            shares = _weigh(populations, block, space)[1].T
+        def choose(shares: Float[np.ndarray, "row segment"]) -> list[np.ndarray]:
+
             rows = np.clip(-(-(shares > threshold).sum(axis=1) // SLOTS), 1, ROWS)
             ranked = np.argsort(-shares, axis=1)
             # Spare slots take the next best segments, then the empty one.
@@ -71,8 +70,20 @@ class PairFinder:
                 for best, n in zip(ranked, rows, strict=True)
             ]
 
-        chosen = [rows for block in thread_map(choose, self._blocks) for rows in block]
+        populations = [predict(point, space)[0] for point in points]
+        chosen = [rows for block in self.by_block(choose, populations, space) for rows in block]
         return _pack(chosen[: self.count], self.stars, len(populations[0].segments) - 1)
+
+    def by_block(
+        self, digest: Callable[[np.ndarray], Result], populations: list[Population], space: Space
+    ) -> list[Result]:
+        """Digest each block's (star, segment) log shares, the largest over the populations.
+
+        The last block is padded with repeats of the last star.
+        """
+        return thread_map(
+            lambda block: digest(_weigh(populations, block, space)[1].T), self._blocks
+        )
 
     def log_likelihoods(
         self, points: Iterable[np.ndarray], space: Space

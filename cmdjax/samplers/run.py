@@ -11,116 +11,122 @@ from jaxtyping import Float, Int
 from cmdjax.grids import ModelTables
 from cmdjax.model.problem import Problem
 from cmdjax.model.stars import Stars
-from cmdjax.samplers.chains import CHAINS, Chains
-from cmdjax.samplers.density import CLUSTER_PARAMETERS, Space, parameters_at
+from cmdjax.model.tracks import Traits
+from cmdjax.options import FitOptions
+from cmdjax.samplers.chains import CHAINS, Chains, History, Start, join
+from cmdjax.samplers.density import CLUSTER_PARAMETERS, parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
+from cmdjax.samplers.independence import IndependenceChains
+from cmdjax.samplers.joint_nuts import JointNutsChains
+from cmdjax.samplers.metropolis import MetropolisChains
 from cmdjax.samplers.modes import find_modes
-from cmdjax.samplers.nuts import Transitions
-from cmdjax.samplers.pairs import Listing, PairFinder
+from cmdjax.samplers.nuts import NutsChains
+from cmdjax.samplers.pair_check import PairCheck, check_pairs
+from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.search import search
-from cmdjax.samplers.star_draws import draw_stars
+from cmdjax.samplers.star_draws import describe_places, draw_stars
 
 # Called with what is going on, and how much of the sampling is done, from 0 to 1.
 Report = Callable[[str, float], None]
 
 R_HAT_LIMIT = 1.01
 HIDDEN_R_HAT_LIMIT = 1.05
-DIVERGENT_LIMIT = 0.01
-# In log likelihood: how much what the pair list leaves out may vary over the posterior.
-PAIR_ERROR_LIMIT = 0.3
 DRAWS_PER_ESS_LIMIT = 40
-_FEWEST_DRAWS = 100
+_LOWEST_CAP = 1000
+_LONG_ENOUGH_TO_TELL = 600
 _ATTEMPTS = 3
-# The most extreme draws stand for almost none of the posterior, and only have to reveal a cliff.
-_EXTREME_WEIGHT = 0.3
+_SAMPLERS: dict[str, Callable[..., Chains]] = {
+    sampler.name: sampler
+    for sampler in (NutsChains, JointNutsChains, MetropolisChains, IndependenceChains)
+}
 
 
 class Draws(NamedTuple):
-    """The chains after warm-up, and what is needed to judge and to extend them."""
+    """The last run after warm-up, the chains that made it, and what is needed to judge it."""
 
-    transitions: Transitions
+    chains: Chains
+    history: History
     parameters: dict[str, Float[np.ndarray, "chain draw *shape"]]
     mode: Int[np.ndarray, "chain draw"]
-    pair_error: float
-    space: Space
-    listing: Listing
+    check: PairCheck
     seconds: float
     cpu_seconds: float
 
+    def stars(self, thin: int, rng: np.random.Generator) -> Traits:
+        """Every star, at one draw in ``thin``."""
+        points, space, listing = (
+            self.history.point[:, ::thin],
+            self.chains.space,
+            self.chains.listing,
+        )
+        if listing:
+            return draw_stars(points, space, listing, rng)[0]
+        return describe_places(points, np.asarray(self.history.place)[:, ::thin], space)
 
-def sample_posterior(
-    problem: Problem,
-    stars: Stars,
-    tables: ModelTables,
-    ess: int,
-    rng: np.random.Generator,
-    report: Report,
-) -> Draws:
-    """Draw until every cluster parameter has a bulk ESS of ``ess``, or a cap is reached."""
+    def evidence(self) -> dict[str, float] | None:
+        """The log of the marginal likelihood and its error, if the sampler gives it."""
+        if not (listed := self.chains.evidence()):
+            return None
+        shortfall = self.check.shortfall
+        error = np.hypot(listed[1], shortfall.std() / len(shortfall) ** 0.5)
+        return {"log": listed[0] + float(shortfall.mean()), "error": float(error)}
+
+
+def find_start(
+    problem: Problem, stars: Stars, tables: ModelTables, rng: np.random.Generator, report: Report
+) -> Start:
+    """The posterior's modes, from which every sampler starts."""
     report("Searching the prior", 0.0)
     candidates = search(problem, stars, tables, rng)
     report("Climbing to the best fit", 0.0)
     finder = PairFinder(stars)
-    chains = Chains(*find_modes(candidates, jax.device_put(problem), finder, rng), finder, rng)
+    return Start(*find_modes(candidates, jax.device_put(problem), finder, rng), finder)
 
+
+def sample_posterior(
+    start: Start, options: FitOptions, rng: np.random.Generator, report: Report
+) -> Draws:
+    """Draw until every cluster parameter has the bulk ESS asked for, or a cap is reached."""
     report("Warming up", 0.0)
+    switches = {} if options.decorrelation else {"decorrelate": False}
+    chains = _SAMPLERS[options.sampler](start, rng, **switches)
     chains.warm_up()
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        draws = _sample(chains, ess, attempts_left > 0, report)
-        history = draws.transitions
-        if chains.stuck or not attempts_left:
-            break
-        if draws.pair_error > PAIR_ERROR_LIMIT:
-            chains.widen(history)
-        elif _diverges(history):
-            chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
-            chains.warm_up(history)
-        else:
-            break
-    return draws
+    for _ in range(_ATTEMPTS - 1):
+        draws = _sample(chains, options.ess, True, report)
+        if not (successor := chains.successor(draws.history, draws.check.error)):
+            return draws
+        chains = successor
+    return _sample(chains, options.ess, False, report)
 
 
 def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws:
     started, cpu_started = time.perf_counter(), time.process_time()
-    cap = max(DRAWS_PER_ESS_LIMIT * ess // CHAINS, 10 * _FEWEST_DRAWS)
-    history = chains.advance(_FEWEST_DRAWS)
+    cap = max(DRAWS_PER_ESS_LIMIT * ess // CHAINS, _LOWEST_CAP)
+    history = chains.advance(chains.first_draws(ess))
+    parameters = parameters_at(history.point, chains.space)
     while True:
-        parameters = parameters_at(np.asarray(history.state.point), chains.space)
         least_ess, worst_r_hat = _mixing(parameters)
         settled = least_ess >= ess and worst_r_hat <= R_HAT_LIMIT
         report("Sampling", min(least_ess / ess, 1.0))
-        length = np.shape(history.energy)[1]
-        if (
-            chains.stuck
-            or length >= cap
-            or (settled and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT)
-        ):
+        length = history.point.shape[1]
+        hopeless = length > _LONG_ENOUGH_TO_TELL and least_ess * cap / length < 0.5 * ess
+        if chains.stuck or hopeless or length >= cap or (may_retune and history.diverges):
             break
-        # Stop early if even the cap would fall well short, once the run is long enough to tell.
-        if length > 6 * _FEWEST_DRAWS and least_ess * cap / length < 0.7 * ess:
-            break
-        if may_retune and _diverges(history):
+        if settled and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT:
             break
         more = np.clip(1.05 * ess / least_ess - 1, 0.2, 1.0) * length
         block = chains.advance(min(int(more), cap - length))
-        history = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), history, block)
+        history = join([history, block], 1)
+        parameters = join([parameters, parameters_at(block.point, chains.space)], 1)
     seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    mode, error = chains.nearest_mode(history.state.point), _pair_error(chains, history)
-    return Draws(
-        history,
-        parameters,
-        mode,
-        error,
-        chains.space,
-        chains.listing,
-        *seconds,
-    )
+    mode, check = chains.nearest_mode(history.point), check_pairs(chains, history)
+    return Draws(chains, history, parameters, mode, check, *seconds)
 
 
-def hidden_r_hat(history: Transitions) -> float:
+def hidden_r_hat(history: History) -> float:
     """The worst R-hat of any coordinate: nuisance parameters, and where the models are read."""
-    return float(np.max([r_hat(x) for x in np.moveaxis(history.state.point, -1, 0)]))
+    return float(np.max([r_hat(x) for x in np.moveaxis(history.point, -1, 0)]))
 
 
 def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:
@@ -128,17 +134,3 @@ def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:
     moving = {name: x for name, x in parameters.items() if x.ndim == 2 and np.ptp(x) > 0}
     watched = [x for name, x in moving.items() if name in CLUSTER_PARAMETERS] or moving.values()
     return min(map(ess_bulk, watched), default=1.0), max(map(r_hat, watched), default=np.inf)
-
-
-def _diverges(history: Transitions) -> bool:
-    return bool(np.mean(history.diverging) > DIVERGENT_LIMIT)
-
-
-def _pair_error(chains: Chains, history: Transitions) -> float:
-    """The most that the listed likelihood's shortfall departs from its usual value."""
-    points = chains.landmarks(np.concatenate(history.state.point))
-    listed = draw_stars(points, chains.space, chains.listing, chains.rng)[1]
-    shortfall = (chains.finder.log_likelihoods(points, chains.space) - listed).sum(axis=1)
-    departure = np.abs(shortfall - np.median(shortfall))
-    departure[len(points) - 2 * chains.free :] *= _EXTREME_WEIGHT
-    return float(departure.max())

@@ -1,4 +1,4 @@
-"""Exact draws of each star's kind and mass, given the cluster's parameters."""
+"""Each star's kind and mass: drawn exactly given the cluster, or read from a chain's places."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
 from cmdjax.model import segment
+from cmdjax.model.latent import FIELD
 from cmdjax.model.likelihood import Chunk, PairList, explain_chunk, star_totals
 from cmdjax.model.population import Population
 from cmdjax.model.problem import Problem
@@ -14,6 +15,8 @@ from cmdjax.parallel import thread_map
 from cmdjax.samplers.density import Space, predict
 from cmdjax.samplers.pairs import Listing
 from cmdjax.stage import stage
+
+_IN_FIELD = np.array([Kind.FIELD, *[np.nan] * (len(Traits._fields) - 1)], np.float32)
 
 
 def draw_stars(
@@ -31,6 +34,20 @@ def draw_stars(
     draws = np.concatenate(thread_map(lambda batch: np.array([draw(i) for i in batch]), batches))
     *traits, log_likelihood = np.moveaxis(draws.reshape(points.shape[:-1] + draws.shape[1:]), -1, 0)
     return Traits(*traits), log_likelihood
+
+
+def describe_places(
+    points: Float[np.ndarray, "*n dim"], places: Float[np.ndarray, "*n star"], space: Space
+) -> Traits:
+    """The stars that a sampler with latent masses has placed."""
+
+    def describe(index: tuple[int, ...]) -> Float[np.ndarray, "star trait"]:
+        t, segments = np.modf(places[index][:, None])
+        start, end = np.asarray(predict(points[index], space)[1])[:, segments[:, 0].astype(int)]
+        return np.where(segments == FIELD, _IN_FIELD, start + t * (end - start))
+
+    traits = np.reshape(thread_map(describe, np.ndindex(places.shape[:-1])), (*places.shape, -1))
+    return Traits(*np.moveaxis(traits, -1, 0))
 
 
 @stage
@@ -77,8 +94,7 @@ def _draw_chunk(
 
     t = segment.quantile(jax.tree.map(lambda x: x[slot, row], explanations.position), for_position)
     start, end = ends[:, jnp.asarray(chunk.segments)[slot, row]]
-    field = np.array([Kind.FIELD, *[np.nan] * (len(Traits._fields) - 1)])
     in_field = for_field < jnp.exp(explanations.in_field - total)
     return jnp.column_stack(
-        [jnp.where(in_field[:, None], field, start + t[:, None] * (end - start)), total]
+        [jnp.where(in_field[:, None], _IN_FIELD, start + t[:, None] * (end - start)), total]
     )

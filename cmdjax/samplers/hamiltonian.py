@@ -1,0 +1,77 @@
+"""The warm-up that both No-U-Turn samplers share: step size, and axes from draws and gradients."""
+
+from abc import abstractmethod
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from cmdjax.samplers.chains import Chains, History, Start
+from cmdjax.samplers.trajectory import Tuning
+
+_SMALLEST_STEP = 1e-3
+# In many dimensions, a turn is detected only after a doubling that is mostly wasted.
+SHORT_REACH = 2.3
+# (transitions, step-size gain); the axes are learnt again after all but the last.
+_WARM_UP = ((20, 0.6), (45, 0.3), (25, 0.2))
+
+
+class HamiltonianChains(Chains):
+    """Chains whose states also have a ``step_size``."""
+
+    reach = SHORT_REACH
+
+    def __init__(self, start: Start, rng: np.random.Generator) -> None:
+        super().__init__(start, rng)
+        self.acceptance = 0.8
+
+    def warm_up(self, history: History | None = None) -> None:
+        """Tune the axes and the step size, starting from what ``history`` shows."""
+        for count, gain in _WARM_UP if history is None else _WARM_UP[1:]:
+            if history is not None:
+                self._learn(history)
+            history = self.advance(count, gain)
+            step_size = np.exp(np.log(history.statistics["step_size"])[:, count // 3 :].mean())
+            self.states = [state._replace(step_size=step_size) for state in self.states]
+            self.stuck = not step_size > _SMALLEST_STEP
+            history = jax.tree.map(lambda x: x[:, 5:], history)
+
+    def successor(self, history: History, pair_error: float) -> Chains | None:
+        if self.stuck or not history.diverges:
+            return None
+        self.acceptance = 1 - (1 - self.acceptance) / 2.5
+        self.warm_up(history)
+        return self
+
+    @abstractmethod
+    def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
+        """Find the segments that matter to each star at these points."""
+
+    def _tuning(self, gain: float) -> Tuning:
+        return Tuning(self.axes, *np.array([self.acceptance, gain, self.reach]))
+
+    def _learn(self, history: History) -> None:
+        gradients = np.concatenate(np.asarray(history.gradient))
+        self.axes = _better_axes(self.axes, self.offsets(history), gradients)
+        self._cover(self.territory(history))
+
+
+def _better_axes(
+    axes: Float[np.ndarray, "dim dim"],
+    offsets: Float[np.ndarray, "n dim"],
+    gradients: Float[np.ndarray, "n dim"],
+) -> Float[np.ndarray, "dim dim"]:
+    """The geometric mean of the draws' covariance and the inverse of their gradients'.
+
+    For a Gaussian, their sampling errors cancel exactly, so a short run suffices.
+    """
+    memory = 3 * np.eye(len(axes)) / len(offsets)
+    spread = np.cov(np.linalg.solve(axes, offsets.T)) + memory
+    stiffness = np.cov((gradients @ axes).T) + memory
+    root, inverse_root = _power(stiffness, 0.5), _power(stiffness, -0.5)
+    return axes @ _power(inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root, 0.5)
+
+
+def _power(matrix: Float[np.ndarray, "n n"], exponent: float) -> Float[np.ndarray, "n n"]:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * values**exponent @ vectors.T

@@ -1,0 +1,144 @@
+"""``metropolis``: chains of the blocked kernel, and the staged burn-in that tunes it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt32
+
+from cmdjax.model.latent import best_frame
+from cmdjax.model.ruler import mass_ruler
+from cmdjax.model.stars import Stars
+from cmdjax.parallel import thread_map
+from cmdjax.samplers.blocked_kernel import BlockedMetropolis, Decorrelation, MetropolisState
+from cmdjax.samplers.chains import Chains, History, Start, record, recorded
+from cmdjax.samplers.density import Space
+from cmdjax.samplers.track_choices import TrackChoices, lay_out, list_choices
+from cmdjax.stage import stage
+
+SWEEPS_PER_DRAW = 4
+# (draws, step-size gain); the decorrelation is learnt again after all but the last.
+_BURN_IN = ((30, 0.3), (100, 0.1), (40, 0.05))
+_REGRESSION_POINTS = 32
+# Of the heaviest mass alive: stars this close to it are measured from it.
+_EVOLVED_WITHIN = 0.1
+# The modes' own curvature counts as this many draws for each dimension.
+_MEMORY = 15
+
+
+class _Target(NamedTuple):
+    space: Space
+    stars: Stars
+    choices: TrackChoices
+    decorrelation: Decorrelation
+
+
+class MetropolisChains(Chains):
+    name = "metropolis"
+
+    def __init__(self, start: Start, rng: np.random.Generator, decorrelate: bool = True) -> None:
+        super().__init__(start, rng)
+        self.decorrelate = decorrelate
+        self._learn(None)
+        kernel = BlockedMetropolis(*self.target)
+        self.states = [kernel.init(None, 0, point) for point in self.points]
+
+    def warm_up(self) -> None:
+        history = None
+        for count, gain in _BURN_IN:
+            if history is not None:
+                self._learn(jax.tree.map(lambda x: x[:, 5:], history))
+            history = self.advance(count, gain)
+
+    def _learn(self, history: History | None) -> None:
+        if history is None:
+            points = self.modes[0].draw(_REGRESSION_POINTS, self.rng)
+        else:
+            points = self.rng.choice(np.concatenate(history.point), _REGRESSION_POINTS)
+            offsets, memory = self.offsets(history), _MEMORY * len(self.axes)
+            scatter = memory * self.axes @ self.axes.T + offsets.T @ offsets
+            self.axes = np.linalg.cholesky(scatter / (memory + len(offsets)))
+        choices = list_choices(self.territory(history), self.space, self.finder)
+        setting = self.space, jax.device_put(self.finder.stars), choices
+        frames = thread_map(lambda point: _best_masses(point, *setting), points)
+        self.target = _Target(*setting, jax.device_put(self._regress(points, frames)))
+
+    def _regress(self, points: Float[np.ndarray, "n dim"], frames: list[tuple]) -> Decorrelation:
+        """Each star's mass on the cluster's parameters, and each parameter on those before it.
+
+        Best masses stand in for the chain's own, whose noise would add up over many stars.
+        """
+        beyond_last, widths, first = (np.array(x, float) for x in zip(*frames, strict=True))
+        evolved = (beyond_last.mean(axis=0) > _EVOLVED_WITHIN * first.mean()) & self.decorrelate
+        masses = beyond_last - ~evolved * first[:, None, None]
+        origin, centre = points[:, : self.free].mean(axis=0), masses.mean(axis=0)
+        solver = np.linalg.pinv(points[:, : self.free] - origin)
+        slopes = np.tensordot(masses - centre, solver, (0, 1)) * self.decorrelate
+        covariance = self.axes @ self.axes.T
+        directions = (
+            np.linalg.cholesky(covariance).T
+            if self.decorrelate
+            else np.diag(np.diag(np.linalg.inv(covariance)) ** -0.5)
+        )
+        width = np.median(widths, axis=0)
+        return Decorrelation(origin, centre, slopes, width, evolved.astype(float), directions)
+
+    def _moved(self, state: MetropolisState, point: Float[np.ndarray, " dim"]) -> MetropolisState:
+        value = _evaluate(point, state, self.target)
+        return state._replace(point=point, log_density=np.asarray(value))
+
+    def _block(
+        self, state: MetropolisState, count: int, gain: float, seed: np.ndarray
+    ) -> tuple[MetropolisState, History]:
+        last, block = _sweeps(seed, state, count, np.float64(gain), self.target)
+        return jax.device_get(last), recorded(block, count)
+
+
+@stage
+def _best_masses(
+    point: Float[Array, " dim"], space: Space, stars: Stars, choices: TrackChoices
+) -> tuple[Float[Array, "star track"], Float[Array, "star track"], Float[Array, ""]]:
+    """The mean and sd of each star's mass on every track, and the ruler's first mass."""
+    population, tracks = lay_out(point, space)
+    ruler = mass_ruler(tracks)
+    count, options = len(stars.brightness), np.shape(choices.nearby)[1]
+
+    def on(track: Int[Array, ""]) -> tuple[Array, Array]:
+        assignment = choices.assignment(jnp.full(count, track))
+        return best_frame(assignment, population, ruler, stars, space.problem.ingredients)
+
+    centre, width = jax.lax.map(on, jnp.arange(options))
+    return centre.T, width.T, ruler.start[0]
+
+
+@stage
+def _evaluate(point: Float[Array, " dim"], state: MetropolisState, on: _Target) -> Float[Array, ""]:
+    prior, placed = BlockedMetropolis(*on).evaluate(point, state)
+    return prior + placed.log_density.sum()
+
+
+@stage
+def _sweeps(
+    seed: UInt32[Array, " 2"],
+    first: MetropolisState,
+    count: Int[Array, ""],
+    gain: Float[Array, ""],
+    on: _Target,
+) -> tuple[MetropolisState, History]:
+    kernel = BlockedMetropolis(*on)
+
+    def sweep(state: MetropolisState, _: None) -> tuple[MetropolisState, Array]:
+        state = kernel.sample(state, (gain,))
+        return state, state.acceptance
+
+    def draw(state: MetropolisState, key: Array) -> tuple[MetropolisState, History]:
+        state, acceptance = jax.lax.scan(sweep, state._replace(rng_key=key), length=SWEEPS_PER_DRAW)
+        statistics: dict = {
+            "lp": state.log_density,
+            "acceptance_rate": acceptance.mean(),
+            "n_steps": jnp.array(SWEEPS_PER_DRAW * (len(state.point) + 1)),
+        }
+        return state._replace(rng_key=None), History(state.point, statistics, state.place)
+
+    return record(draw, first, count, seed)
