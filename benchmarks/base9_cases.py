@@ -1,4 +1,4 @@
-"""The three clusters that BASE-9 simulated: agreement, masses, speed and memory.
+"""The three clusters that BASE-9 simulated: agreement and masses.
 
 python -m benchmarks.base9_cases [paper100] [paper400] [open1000]
 """
@@ -19,27 +19,20 @@ OPTIONS = {
     "open1000": {"model_error": False, "bands": {"Ks": "K"}},
 }
 TRUTH = {"log_age": 9.0, "feh": 0.0, "modulus_v": 12.5, "a_v": 0.3}
-# Recorded, not measured in this run: the mean of two BASE-9 chains on one AMD EPYC core.
-BASE9_ESS_PER_CPU_SECOND = {"paper100": 1.31, "paper400": 0.26}
 
 
-def fit_case(name, **options):
-    return cmdjax.fit(
-        SHARED / "base9" / name / f"{name}.phot",
-        progress=False,
-        **PRIORS,
-        **OPTIONS[name],
-        **options,
-    )
+def case(name):
+    """The catalogue, and the options of its fit."""
+    return SHARED / "base9" / name / f"{name}.phot", PRIORS | OPTIONS[name]
+
+
+def fit_case(name):
+    catalog, options = case(name)
+    return cmdjax.fit(catalog, progress=False, **options)
 
 
 def true_stars(name):
     return pd.read_csv(SHARED / "base9" / name / "truth_stars.csv")
-
-
-def ess_per_cpu_second(fit):
-    least = min(fit.parameters[name]["ess_bulk"] for name in (*TRUTH, "modulus"))
-    return least / fit.summary["seconds"]["sampling_cpu"]
 
 
 def mass_coverage(fit, masses):
@@ -66,19 +59,11 @@ def paper_case(name):
         )
     coverage = mass_coverage(fit, true_stars(name)["mass1"].values)
     print("True masses in the 68% and 95% intervals: {:.0%}, {:.0%}".format(*coverage))
-    rates = np.sort([ess_per_cpu_second(fit_case(name, ess=4000, seed=seed)) for seed in range(5)])
-    ratio = np.median(rates) / BASE9_ESS_PER_CPU_SECOND[name]
-    print(f"ESS per CPU second, five seeds: {rates.round()}")
-    print(f"Their median is {ratio:.0f} times BASE-9's recorded rate")
 
 
 def open_case(name):
     fit, truth = fit_case(name), true_stars(name)
-    print(
-        f"\n{name}\n{fit}",
-        fit.summary["seconds"],
-        f"{ess_per_cpu_second(fit):.0f} ESS per CPU second",
-    )
+    print(f"\n{name}\n{fit}")
     for key, value in TRUTH.items():
         ours = fit.parameters[key]
         print(f"{key}: {(ours['mean'] - value) / ours['sd']:+.2f} sd from the truth")
@@ -90,5 +75,5 @@ def open_case(name):
 
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or OPTIONS:
-        (open_case if case == "open1000" else paper_case)(case)
+    for name in sys.argv[1:] or OPTIONS:
+        (open_case if name == "open1000" else paper_case)(name)

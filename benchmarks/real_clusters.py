@@ -23,10 +23,11 @@ BOUNDS = {"log_age": 0.15, "feh": 0.15, "modulus": 0.10, "a_v": 0.12}
 MODULUS_BOUND_WITHOUT_PARALLAXES = 0.15
 LIGHTEST = 0.6
 # The refits are compared in units of their sd, which needs far fewer draws.
-REFIT_ESS = 300
+REFIT_ESS = 200
 REFITTED = [
-    *("hyades", "coma_ber", "blanco1", "pleiades", "praesepe/dr2", "pleiades/dr2"),
-    *("ic2602/dr2", "ngc2451a/dr2", *clusters.survey_names()[1::4]),
+    *("hyades", "coma_ber", "blanco1", "pleiades"),
+    *("Alessi_21", "Haffner_13", "NGC_2423", "NGC_2547", "Pismis_4", "Platais_9", "RSG_5"),
+    *clusters.survey_names()[1::8],
 ]
 
 

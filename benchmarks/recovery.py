@@ -85,9 +85,9 @@ def crossed(count=20):
         cmdjax.simulate(**draw_cluster(rng), **survey, modulus_v=rng.uniform(8, 12), models="mist")
         for _ in range(count)
     ]
-    for model_error in (True, False):
-        print(f"\nmodel_error={model_error}")
-        summarise([compare(table, model_error=model_error, ess=400) for table in tables])
+    summarise([compare(table, ess=200) for table in tables])
+    print("\nThe first half, with --no-model-error")
+    summarise([compare(table, model_error=False, ess=100) for table in tables[: count // 2]])
 
 
 if __name__ == "__main__":

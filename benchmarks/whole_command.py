@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 
 from benchmarks import clusters
@@ -19,29 +20,40 @@ CASES = {
         clusters.SHARED / "base9/open1000/open1000.phot",
         f"{BASE9} --no-model-error --band Ks=K",
     ),
-    **{name: (clusters.catalog(name), "") for name in ("NGC_3496", "pleiades", "m67")},
+    **{
+        name: (clusters.catalog(name), "")
+        for name in ("NGC_3496", "Trumpler_19", "pleiades", "m67")
+    },
 }
 
 
-def measure(catalog, options, scratch):
-    command = [
-        sys.executable,
-        "-m",
-        "cmdjax",
-        "fit",
-        catalog,
-        "-o",
-        f"{scratch}/out",
-        "--overwrite",
-    ]
+def run(command, limit=None, **options):
+    """Wall time, resource usage and exit status. Past ``limit`` seconds it is killed."""
     started = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     child = subprocess.Popen(
-        [*command, *options.split()], env=os.environ | {"CMDJAX_CACHE": scratch}, **quiet
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
     )
-    _, status, usage = os.wait4(child.pid, 0)
-    failure = f" (exit status {os.waitstatus_to_exitcode(status)})" if status else ""
-    return f"{time.perf_counter() - started:.0f} s, {usage.ru_maxrss / 1e6:.1f} GB{failure}"
+    timer = threading.Timer(limit or threading.TIMEOUT_MAX, child.kill)
+    timer.start()
+    try:
+        _, status, usage = os.wait4(child.pid, 0)
+    finally:
+        timer.cancel()
+    child.returncode = os.waitstatus_to_exitcode(status)
+    return time.perf_counter() - started, usage, child.returncode
+
+
+def run_fit(catalog, options, scratch, limit=None):
+    """`cmdjax fit` into ``scratch``/out, with ``scratch`` as its cache."""
+    command = [sys.executable, "-m", "cmdjax", "fit", catalog, "-o", f"{scratch}/out"]
+    environment = os.environ | {"CMDJAX_CACHE": str(scratch)}
+    return run([*command, "--overwrite", *options.split()], limit, env=environment)
+
+
+def measure(catalog, options, scratch):
+    seconds, usage, status = run_fit(catalog, options, scratch)
+    failure = f" (exit status {status})" if status else ""
+    return f"{seconds:.0f} s, {usage.ru_maxrss / 1e6:.1f} GB{failure}"
 
 
 if __name__ == "__main__":

@@ -50,6 +50,7 @@ class SimulateOptions:
         turn_off: If false, the bright limit drops to the unevolved main sequence.
         binary_fraction: The share of living stars with a companion, uniform in mass ratio.
         field_fraction: The share of rows that are field stars.
+        wd_abundance: The number of white dwarfs, over the number that the IMF gives.
         db_fraction: The share of white dwarfs with helium atmospheres.
         depth_pc, av_scatter: The sd of the members' distances, and of their A_V.
         parallax_error: In mas. If given, the catalogue has parallaxes, with Gaia DR3's zero point.
@@ -71,6 +72,7 @@ class SimulateOptions:
     binary_fraction: float = 0.0
     field_fraction: float = 0.0
     db_fraction: float = 0.0
+    wd_abundance: float = 1.0
     depth_pc: float = 0.0
     av_scatter: float = 0.0
     parallax_error: float | None = None
@@ -81,7 +83,7 @@ class SimulateOptions:
             raise InputError(f"--stars needs a whole number; got {self.stars!r}.")
         ranges = parameter_ranges(load_tables(self.models))
         ranges |= {"av": ranges.pop("a_v"), "stars": (1, MAX_STARS), "snr_magnitude": (-10, 50)}
-        ranges |= dict.fromkeys(("snr", "max_snr"), (1, 1e5))
+        ranges |= dict.fromkeys(("snr", "max_snr"), (1, 1e5)) | {"wd_abundance": (0, 1e4)}
         ranges |= dict.fromkeys(("binary_fraction", "field_fraction", "db_fraction"), (0, 1))
         ranges |= dict.fromkeys(("depth_pc", "av_scatter"), (0, 1e3)) | {
             "parallax_error": (1e-6, 1e3)
@@ -222,12 +224,15 @@ def _observe(
         zero_point = RELEASES["dr3"].parallax_zero_point
         columns["parallax"] = rng.normal(1000 / distance + zero_point, setup.parallax_error)
         columns["parallax_error"] = np.full(_BATCH, setup.parallax_error)
-    return columns | {
+    columns |= {
         "true_mass": mass,
         "true_mass_ratio": ratio * ~dead,
         "true_wd": dead,
         "true_db": dead & helium,
     }
+    odds = np.where(dead, setup.wd_abundance, 1.0) / max(setup.wd_abundance, 1.0)
+    kept = rng.spawn(1)[0].uniform(size=_BATCH) < odds
+    return {name: x[kept] for name, x in columns.items()}
 
 
 def _collect(

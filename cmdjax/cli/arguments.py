@@ -113,6 +113,7 @@ def _declare_simulate(parser: ArgumentParser) -> None:
         ("--max-snr", "default 200"),
         ("--binary-fraction", "share of living stars with a companion"),
         ("--field-fraction", "share of rows that are field stars"),
+        ("--wd-abundance", "white dwarfs, over the IMF's count (default 1)"),
         ("--db-fraction", "share of white dwarfs with helium atmospheres"),
         ("--depth-pc", "sd of the members' distances"),
         ("--av-scatter", "sd of the members' A_V"),

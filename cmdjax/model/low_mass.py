@@ -30,7 +30,8 @@ def smoothed_and_extended(track: Track) -> Track:
     narrow, wide = _KINK_WIDTHS
     width = narrow + (wide - narrow) * jnp.exp((known[0] - centre) / 0.2)
     trust = 0.51 + 0.49 * jnp.tanh((10 ** track.log_teff[:low] - _COOLEST_TRUSTED) / 100)
-    near = jnp.exp(-0.5 * ((known - centre) / width) ** 2) * trust * (jnp.gradient(known) + 1e-6)
+    spacing = jnp.asarray(jnp.gradient(known)) + 1e-6
+    near = jnp.exp(-0.5 * ((known - centre) / width) ** 2) * trust * spacing
     near /= near.sum(axis=1, keepdims=True)
     middle = (near * known).sum(axis=1, keepdims=True)
     spread = (near * (known - middle) ** 2).sum(axis=1, keepdims=True) + 1e-8

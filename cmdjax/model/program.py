@@ -38,7 +38,7 @@ def joint_model(problem: Problem, stars: Stars, assignment: Assignment) -> None:
     parameters = sample_parameters(problem)
     tracks = families(parameters, problem)
     population = populate(tracks, parameters, problem)
-    with numpyro.plate("star", len(assignment.track)):
+    with numpyro.plate("star", np.size(assignment.track)):
         z = numpyro.sample("mass_z", dist.Normal().mask(False))
         placed = place_centred(
             z, assignment, population, smooth_ruler(tracks), stars, problem.ingredients

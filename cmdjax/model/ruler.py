@@ -77,9 +77,13 @@ class Ruler(NamedTuple):
         return coordinate, length * rise / (bend * (1 + t * rise)), length
 
 
-def mass_ruler(families: tuple[Family, Family]) -> Ruler:
-    """Initial mass less that of the heaviest star alive, in which float32 resolves the giants."""
+def mass_ruler(families: tuple[Family, Family], by_cooling: Bool[ArrayLike, ""]) -> Ruler:
+    """Initial mass less that of the heaviest star alive, in which float32 resolves the giants.
+
+    With ``by_cooling``, white dwarfs count steps along their cooling sequence instead.
+    """
     living, dead = (family.mass_step for family in families)
+    dead = jnp.where(by_cooling, 1 / len(dead), dead)
     start = jnp.concatenate([-jnp.cumsum(living[::-1])[::-1], jnp.cumsum(dead) - dead])
     length = jnp.concatenate([living, dead])
     return _ruler(start, length, jnp.full_like(length, _SLIGHTEST_BEND), families)

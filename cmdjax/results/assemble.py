@@ -40,7 +40,7 @@ def assemble(
     traits = draws.stars(thin, rng)
     columns = _star_columns(traits)
 
-    statistics = _statistics(draws.parameters)
+    statistics = describe_parameters(draws.parameters)
     findings = [
         *verdict.sampling_findings(draws, statistics, settings["ess"]),
         *verdict.mass_findings(draws, np.asarray(traits.mass)),
@@ -95,7 +95,7 @@ def assemble(
     return Fit(summary, groups, provenance)
 
 
-def _statistics(parameters: dict[str, np.ndarray]) -> verdict.Statistics:
+def describe_parameters(parameters: dict[str, np.ndarray]) -> verdict.Statistics:
     scalars = {name: parameters[name] for name in CLUSTER_PARAMETERS}
     scalars |= {name: values for name, values in parameters.items() if values.ndim == 2}
 

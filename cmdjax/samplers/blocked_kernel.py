@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from numpyro.infer.mcmc import MCMCKernel
 
 from cmdjax.model.latent import Placed, place
@@ -26,8 +26,9 @@ _OFF_TRACK = 1e6
 class Decorrelation(NamedTuple):
     """Equation 12: a star's mass is ``centre + slopes @ (cluster - origin) + width * z``.
 
-    Where ``evolved``, that mass counts from the heaviest star alive, which removes most of what
-    is not linear in age. Each parameter moves along its row of ``directions``.
+    Two changes of variable remove what is not linear in age: an ``evolved`` star's mass counts
+    from the heaviest star alive, and white dwarfs are measured ``by_cooling``. Each parameter
+    moves along its row of ``directions``.
     """
 
     origin: Float[ArrayLike, " free"]
@@ -36,6 +37,7 @@ class Decorrelation(NamedTuple):
     width: Float[ArrayLike, "star track"]
     evolved: Float[ArrayLike, "star track"]
     directions: Float[ArrayLike, "dim dim"]
+    by_cooling: Bool[ArrayLike, ""]
 
 
 class MetropolisState(NamedTuple):
@@ -110,7 +112,7 @@ class BlockedMetropolis(MCMCKernel):
 
     def _lay_out(self, point: Float[Array, " dim"]) -> tuple[Array, Population, Ruler]:
         population, tracks = lay_out(point, self.space)
-        return point, population, mass_ruler(tracks)
+        return point, population, mass_ruler(tracks, self.decorrelation.by_cooling)
 
     def _place(
         self,
@@ -120,7 +122,7 @@ class BlockedMetropolis(MCMCKernel):
         population: Population,
         ruler: Ruler,
     ) -> Placed:
-        origin, *tables, _ = self.decorrelation
+        origin, *tables, _, _ = self.decorrelation
         centre, slopes, width, evolved = (of_track(table, track) for table in tables)
         centre += (slopes * (point[: np.size(origin)] - origin)).sum(axis=1)
         frame = centre + (1 - evolved) * ruler.start[0], width
@@ -136,7 +138,8 @@ class BlockedMetropolis(MCMCKernel):
         z = state.z + state.mass_steps * steps
         proposed = self._place(z, state.track, *setting)
         gained = proposed.log_density - placed.log_density
-        return *where(gained > needed, (z, proposed), (state.z, placed)), _chance(gained)
+        z, placed = where(gained > needed, (z, proposed), (state.z, placed))
+        return z, placed, _chance(gained)
 
     def _move_tracks(
         self, z: Array, track: Array, placed: Placed, setting: tuple, key: Array

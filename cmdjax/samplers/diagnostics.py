@@ -26,6 +26,6 @@ def r_hat(draws: Float[np.ndarray, "chain draw"]) -> float:
 def _normal_scores(draws: Float[np.ndarray, "chain draw"]) -> Float[np.ndarray, "2*chain half"]:
     half = draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]])
-    ordered = np.sort(split, axis=None)
-    ranks = (np.searchsorted(ordered, split) + np.searchsorted(ordered, split, "right") + 1) / 2
-    return ndtri((ranks - 3 / 8) / (split.size + 1 / 4))
+    _, index, ties = np.unique(split, return_inverse=True, return_counts=True)
+    ranks = np.cumsum(ties) - (ties - 1) / 2
+    return ndtri((ranks - 3 / 8) / (split.size + 1 / 4))[index]

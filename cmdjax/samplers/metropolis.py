@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from cmdjax.model.latent import best_frame
 from cmdjax.model.ruler import mass_ruler
@@ -17,7 +17,8 @@ from cmdjax.samplers.density import Space
 from cmdjax.samplers.track_choices import TrackChoices, lay_out, list_choices
 from cmdjax.stage import stage
 
-SWEEPS_PER_DRAW = 4
+# Where sweeps are short, several make one draw, which spares memory and the stars' table.
+_MOVES_PER_DRAW = 20
 # (draws, step-size gain); the decorrelation is learnt again after all but the last.
 _BURN_IN = ((30, 0.3), (100, 0.1), (40, 0.05))
 _REGRESSION_POINTS = 32
@@ -61,7 +62,7 @@ class MetropolisChains(Chains):
             self.axes = np.linalg.cholesky(scatter / (memory + len(offsets)))
         choices = list_choices(self.territory(history), self.space, self.finder)
         setting = self.space, jax.device_put(self.finder.stars), choices
-        frames = thread_map(lambda point: _best_masses(point, *setting), points)
+        frames = thread_map(lambda point: _best_masses(point, *setting, self.decorrelate), points)
         self.target = _Target(*setting, jax.device_put(self._regress(points, frames)))
 
     def _regress(self, points: Float[np.ndarray, "n dim"], frames: list[tuple]) -> Decorrelation:
@@ -82,7 +83,9 @@ class MetropolisChains(Chains):
             else np.diag(np.diag(np.linalg.inv(covariance)) ** -0.5)
         )
         width = np.median(widths, axis=0)
-        return Decorrelation(origin, centre, slopes, width, evolved.astype(float), directions)
+        return Decorrelation(
+            origin, centre, slopes, width, evolved.astype(float), directions, self.decorrelate
+        )
 
     def _moved(self, state: MetropolisState, point: Float[np.ndarray, " dim"]) -> MetropolisState:
         value = _evaluate(point, state, self.target)
@@ -97,12 +100,16 @@ class MetropolisChains(Chains):
 
 @stage
 def _best_masses(
-    point: Float[Array, " dim"], space: Space, stars: Stars, choices: TrackChoices
+    point: Float[Array, " dim"],
+    space: Space,
+    stars: Stars,
+    choices: TrackChoices,
+    by_cooling: Bool[Array, ""],
 ) -> tuple[Float[Array, "star track"], Float[Array, "star track"], Float[Array, ""]]:
     """The mean and sd of each star's mass on every track, and the ruler's first mass."""
     population, tracks = lay_out(point, space)
-    ruler = mass_ruler(tracks)
-    count, options = len(stars.brightness), np.shape(choices.nearby)[1]
+    ruler = mass_ruler(tracks, by_cooling)
+    count, options = np.size(stars.brightness), np.shape(choices.nearby)[1]
 
     def on(track: Int[Array, ""]) -> tuple[Array, Array]:
         assignment = choices.assignment(jnp.full(count, track))
@@ -126,18 +133,18 @@ def _sweeps(
     gain: Float[Array, ""],
     on: _Target,
 ) -> tuple[MetropolisState, History]:
-    kernel = BlockedMetropolis(*on)
+    kernel, sweeps = BlockedMetropolis(*on), -(-_MOVES_PER_DRAW // len(first.point))
 
     def sweep(state: MetropolisState, _: None) -> tuple[MetropolisState, Array]:
         state = kernel.sample(state, (gain,))
         return state, state.acceptance
 
     def draw(state: MetropolisState, key: Array) -> tuple[MetropolisState, History]:
-        state, acceptance = jax.lax.scan(sweep, state._replace(rng_key=key), length=SWEEPS_PER_DRAW)
+        state, acceptance = jax.lax.scan(sweep, state._replace(rng_key=key), length=sweeps)
         statistics: dict = {
             "lp": state.log_density,
             "acceptance_rate": acceptance.mean(),
-            "n_steps": jnp.array(SWEEPS_PER_DRAW * (len(state.point) + 1)),
+            "n_steps": jnp.array(sweeps * (len(state.point) + 1)),
         }
         return state._replace(rng_key=None), History(state.point, statistics, state.place)
 

@@ -9,14 +9,14 @@ from scipy.special import logsumexp, softmax
 from cmdjax.model.field import log_student_t
 from cmdjax.samplers.modes import Mode
 
-_DEGREES_OF_FREEDOM = 7.0
+_DEGREES_OF_FREEDOM = 12.0
 _COMPONENTS = 4
 _FIT_ROUNDS = 6
 # A component's last shape counts as this many points for each dimension, in each round.
 _MEMORY = 2.0
 _LEAST_SHARE = 0.02
 # A small share of each component is drawn this much wider, to bound the weights in the tails.
-_GUARD_SHARE, _GUARD_WIDTH = 0.06, 2.2
+_GUARD_SHARE, _GUARD_WIDTH = 0.05, 2.5
 
 
 class Proposal(NamedTuple):

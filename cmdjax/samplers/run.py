@@ -13,7 +13,7 @@ from cmdjax.model.problem import Problem
 from cmdjax.model.stars import Stars
 from cmdjax.model.tracks import Traits
 from cmdjax.options import FitOptions
-from cmdjax.samplers.chains import CHAINS, Chains, History, Start, join
+from cmdjax.samplers.chains import CHAINS, PAIR_ERROR_LIMIT, Chains, History, Start, join
 from cmdjax.samplers.density import CLUSTER_PARAMETERS, parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
 from cmdjax.samplers.independence import IndependenceChains
@@ -35,6 +35,8 @@ DRAWS_PER_ESS_LIMIT = 40
 _LOWEST_CAP = 1000
 _LONG_ENOUGH_TO_TELL = 600
 _ATTEMPTS = 3
+# Draws of each chain for one effective draw.
+_SLOW_MIXING = 0.6
 _SAMPLERS: dict[str, Callable[..., Chains]] = {
     sampler.name: sampler
     for sampler in (NutsChains, JointNutsChains, MetropolisChains, IndependenceChains)
@@ -105,6 +107,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
     history = chains.advance(chains.first_draws(ess))
     parameters = parameters_at(history.point, chains.space)
     while True:
+        check = None
         least_ess, worst_r_hat = _mixing(parameters)
         settled = least_ess >= ess and worst_r_hat <= R_HAT_LIMIT
         report("Sampling", min(least_ess / ess, 1.0))
@@ -114,13 +117,23 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
             break
         if settled and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT:
             break
+        # A long run is not worth finishing on a pair list that it has already outgrown.
+        if (
+            may_retune
+            and chains.listing
+            and length / least_ess > _SLOW_MIXING
+            and least_ess < ess / 2
+        ):
+            check = check_pairs(chains, history)
+            if check.error > PAIR_ERROR_LIMIT:
+                break
         more = np.clip(1.05 * ess / least_ess - 1, 0.2, 1.0) * length
         block = chains.advance(min(int(more), cap - length))
         history = join([history, block], 1)
         parameters = join([parameters, parameters_at(block.point, chains.space)], 1)
     seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    mode, check = chains.nearest_mode(history.point), check_pairs(chains, history)
+    mode, check = chains.nearest_mode(history.point), check or check_pairs(chains, history)
     return Draws(chains, history, parameters, mode, check, *seconds)
 
 

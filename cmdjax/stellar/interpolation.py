@@ -7,6 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+# Past this, bisection is faster.
+_MOST_COMPARISONS = 100_000
+
 
 class Axis(NamedTuple):
     """An evenly spaced axis."""
@@ -28,7 +31,8 @@ def locate(
 ) -> tuple[Int[Array, "*n"], Float[Array, "*n"], Float[Array, "*n"]]:
     """The cell of rising ``nodes`` that holds ``x``, the position in it, and its width."""
     x = jnp.asarray(x)
-    cell = jnp.searchsorted(nodes[1:-1], x, side="right", method="compare_all")
+    method = "compare_all" if x.size * len(nodes) < _MOST_COMPARISONS else "scan_unrolled"
+    cell = jnp.searchsorted(nodes[1:-1], x, side="right", method=method)
     low = nodes[cell]
     width = nodes[cell + 1] - low
     return cell, (x - low) / jnp.where(width > 0, width, 1.0), width

@@ -1,0 +1,137 @@
+"""Simulation-based calibration (Talts et al. 2018): is the truth's rank among the draws uniform?
+
+    python -m benchmarks.calibration DIR [CLUSTERS]
+
+Each cluster is drawn from the prior and searched once. `nuts` and `independence` then fit all
+of them, and the others the first fifth. So does a control, which is told a wrong faint limit and
+so has a wrong normaliser. Ranks are stored in DIR as they come, and a second run resumes.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import cmdjax
+from cmdjax.grids import load_tables
+from cmdjax.model.ingredients import Ingredients
+from cmdjax.model.priors import nuisance_priors
+from cmdjax.preparation import parameter_ranges
+from cmdjax.results.assemble import describe_parameters
+from cmdjax.results.verdict import sampling_findings
+from cmdjax.samplers.run import find_start, sample_posterior
+
+PRIORS = {"log_age": (8.5, 9.7), "feh": (-0.2, 0.15), "modulus_v": (12.5, 0.2), "av": (0.3, 0.1)}
+# Errors of 0.02 mag throughout. The cut takes the lightest stars and the oldest white dwarfs.
+SURVEY = {"stars": 50, "snr_magnitude": 50, "max_snr": 50, "limits": ("V", -99, 25)}
+WRONG_LIMITS = ("V", -99, 30)
+PARAMETERS = ("log_age", "feh", "modulus_v", "a_v", "wd_abundance")
+RANKED = (*PARAMETERS, "mass", "blue_star_mass")
+SAMPLERS = {"nuts": 1, "independence": 1, "joint-nuts": 0.2, "metropolis": 0.2, "control": 0.2}
+ESS = 200
+# Draws are thinned to this many, so that they are nearly independent.
+KEPT = 100
+
+
+def draw_cluster(index):
+    rng = np.random.default_rng([2018, index])
+    ranges = parameter_ranges(load_tables("parsec"))
+
+    def normal(prior, name):
+        mean, sd = PRIORS[prior]
+        ends = (np.array(ranges[name]) - mean) / sd
+        return float(stats.truncnorm.rvs(*ends, mean, sd, random_state=rng))
+
+    abundance = nuisance_priors(Ingredients())["wd_abundance"]
+    return cmdjax.simulate(
+        **SURVEY,
+        log_age=rng.uniform(*PRIORS["log_age"]),
+        feh=normal("feh", "feh"),
+        modulus_v=normal("modulus_v", "modulus_v"),
+        av=normal("av", "a_v"),
+        wd_abundance=float(abundance.value(rng.normal())),
+        seed=index,
+    )
+
+
+def rank_cluster(index, samplers):
+    """A row for each sampler, whether or not it converged."""
+    table, rng = draw_cluster(index), np.random.default_rng(index)
+    options = cmdjax.FitOptions(**PRIORS, ideal=True, ess=ESS)
+    starts = {}
+    for sampler in samplers:
+        limits = WRONG_LIMITS if sampler == "control" else None
+        if limits not in starts:
+            prepared = cmdjax.prepare(table, replace(options, limits=limits))
+            starts[limits] = find_start(*prepared[:2], prepared.tables, rng, lambda *_: None)
+        chosen = replace(options, sampler="independence" if limits else sampler)
+        draws = sample_posterior(starts[limits], chosen, rng, lambda *_: None)
+        findings = sampling_findings(draws, describe_parameters(draws.parameters), ESS)
+        yield {
+            "cluster": index,
+            "sampler": sampler,
+            "converged": not any(finding.fatal for finding in findings),
+            "fell_back": draws.chains.name != chosen.sampler,
+            **ranks(table, draws, rng),
+        }
+
+
+def ranks(table, draws, rng):
+    """From 0 to 1, and continuous: the truth's place among the kept draws, jittered."""
+    thin = draws.mode.size // KEPT
+    kept = {name: draws.parameters[name][:, ::thin] for name in PARAMETERS}
+    truth = dict(table.meta["truth"])
+    masses = draws.stars(thin, rng).mass
+    # Both stars are chosen by the data alone: any star, and the bluest for its brightness.
+    bluest = np.argmax(table["V"] - 4 * (table["B"] - table["I"]))
+    for name, star in (("mass", 0), ("blue_star_mass", bluest)):
+        kept[name], truth[name] = masses[..., star], table["true_mass"][star]
+    return {
+        name: float(((x < truth[name]).sum() + rng.uniform()) / (x.size + 1))
+        for name, x in kept.items()
+    }
+
+
+def uniformity(ranks):
+    """The widest simultaneous band that the ranks' ECDF leaves, as a chance (Sailynoja et al.
+    2022). Under 0.01, it is outside the 99% band."""
+    count, edges = len(ranks), np.linspace(0, 1, 21)
+
+    def least_tail(counts):
+        below = np.cumsum(counts, axis=-1)[..., :-1]
+        law = stats.binom(count, edges[1:-1])
+        return np.minimum(law.cdf(below), law.sf(below - 1)).min(axis=-1)
+
+    chance = least_tail(np.random.default_rng(0).multinomial(count, np.diff(edges), 4000))
+    return np.mean(chance <= least_tail(np.histogram(ranks, edges)[0]))
+
+
+def report(table):
+    print("| Sampler | Clusters | Not converged | Went on with NUTS |", " | ".join(RANKED), "|")
+    print("|---" * (4 + len(RANKED)) + "|")
+    for sampler, rows in table.groupby("sampler", sort=False):
+        chances = (uniformity(rows[name]) for name in RANKED)
+        cells = (f"**{p:.3f}**" if p < 0.01 else f"{p:.2f}" for p in chances)
+        counts = len(rows), (~rows["converged"]).sum(), rows["fell_back"].sum()
+        print("|", " | ".join(map(str, (sampler, *counts, *cells))), "|")
+
+
+def main(directory, clusters=500):
+    path, clusters = Path(directory) / "ranks.jsonl", int(clusters)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    done = {json.loads(line)["cluster"] for line in path.read_text().splitlines()}
+    for index in sorted(set(range(clusters)) - done):
+        samplers = [name for name, share in SAMPLERS.items() if index < share * clusters]
+        lines = [json.dumps(row) + "\n" for row in rank_cluster(index, samplers)]
+        with path.open("a") as file:
+            file.writelines(lines)
+    report(pd.read_json(path, lines=True))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
