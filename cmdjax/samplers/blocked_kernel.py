@@ -24,7 +24,7 @@ _OFF_TRACK = 1e6
 
 
 class Decorrelation(NamedTuple):
-    """Equation 12: a star's mass is ``centre + slopes @ (cluster - origin) + width * z``.
+    """Equation 12: a star's mass is ``centre + slopes @ regressors + width * z``.
 
     Two changes of variable remove what is not linear in age: an ``evolved`` star's mass counts
     from the heaviest star alive, and white dwarfs are measured ``by_cooling``. Each parameter
@@ -33,11 +33,17 @@ class Decorrelation(NamedTuple):
 
     origin: Float[ArrayLike, " free"]
     centre: Float[ArrayLike, "star track"]
-    slopes: Float[ArrayLike, "star track free"]
+    slopes: Float[ArrayLike, "star track term"]
     width: Float[ArrayLike, "star track"]
     evolved: Float[ArrayLike, "star track"]
     directions: Float[ArrayLike, "dim dim"]
     by_cooling: Bool[ArrayLike, ""]
+
+
+def regressors(offset: Any) -> Float[Array, "*n term"]:
+    """The cluster's parameters less their origin, and the square and cube of the first, the age."""
+    age = offset[..., :1]
+    return jnp.concatenate([offset, age**2, age**3], axis=-1)
 
 
 class MetropolisState(NamedTuple):
@@ -124,7 +130,7 @@ class BlockedMetropolis(MCMCKernel):
     ) -> Placed:
         origin, *tables, _, _ = self.decorrelation
         centre, slopes, width, evolved = (of_track(table, track) for table in tables)
-        centre += (slopes * (point[: np.size(origin)] - origin)).sum(axis=1)
+        centre += (slopes * regressors(point[: np.size(origin)] - origin)).sum(axis=1)
         frame = centre + (1 - evolved) * ruler.start[0], width
         ingredients = self.space.problem.ingredients
         placed = place(z, track, frame, population, ruler, self.stars, ingredients)

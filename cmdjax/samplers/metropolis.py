@@ -11,7 +11,12 @@ from cmdjax.model.latent import best_frame
 from cmdjax.model.ruler import mass_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.parallel import thread_map
-from cmdjax.samplers.blocked_kernel import BlockedMetropolis, Decorrelation, MetropolisState
+from cmdjax.samplers.blocked_kernel import (
+    BlockedMetropolis,
+    Decorrelation,
+    MetropolisState,
+    regressors,
+)
 from cmdjax.samplers.chains import Chains, History, Start, record, recorded
 from cmdjax.samplers.density import Space
 from cmdjax.samplers.track_choices import TrackChoices, lay_out, list_choices
@@ -20,8 +25,8 @@ from cmdjax.stage import stage
 # Where sweeps are short, several make one draw, which spares memory and the stars' table.
 _MOVES_PER_DRAW = 20
 # (draws, step-size gain); the decorrelation is learnt again after all but the last.
-_BURN_IN = ((30, 0.3), (100, 0.1), (40, 0.05))
-_REGRESSION_POINTS = 32
+_BURN_IN = ((30, 0.3), (60, 0.1), (60, 0.1), (30, 0.05))
+
 # Of the heaviest mass alive: stars this close to it are measured from it.
 _EVOLVED_WITHIN = 0.1
 # The modes' own curvature counts as this many draws for each dimension.
@@ -53,14 +58,12 @@ class MetropolisChains(Chains):
             history = self.advance(count, gain)
 
     def _learn(self, history: History | None) -> None:
-        if history is None:
-            points = self.modes[0].draw(_REGRESSION_POINTS, self.rng)
-        else:
-            points = self.rng.choice(np.concatenate(history.point), _REGRESSION_POINTS)
+        points = np.concatenate([self.territory(history), self.territory(history)])
+        if history is not None:
             offsets, memory = self.offsets(history), _MEMORY * len(self.axes)
             scatter = memory * self.axes @ self.axes.T + offsets.T @ offsets
             self.axes = np.linalg.cholesky(scatter / (memory + len(offsets)))
-        choices = list_choices(self.territory(history), self.space, self.finder)
+        choices = list_choices(points[: len(points) // 2], self.space, self.finder)
         setting = self.space, jax.device_put(self.finder.stars), choices
         frames = thread_map(lambda point: _best_masses(point, *setting, self.decorrelate), points)
         self.target = _Target(*setting, jax.device_put(self._regress(points, frames)))
@@ -73,9 +76,11 @@ class MetropolisChains(Chains):
         beyond_last, widths, first = (np.array(x, float) for x in zip(*frames, strict=True))
         evolved = (beyond_last.mean(axis=0) > _EVOLVED_WITHIN * first.mean()) & self.decorrelate
         masses = beyond_last - ~evolved * first[:, None, None]
-        origin, centre = points[:, : self.free].mean(axis=0), masses.mean(axis=0)
-        solver = np.linalg.pinv(points[:, : self.free] - origin)
-        slopes = np.tensordot(masses - centre, solver, (0, 1)) * self.decorrelate
+        origin = points[:, : self.free].mean(axis=0)
+        terms = np.asarray(regressors(points[:, : self.free] - origin))
+        solver = np.linalg.pinv(terms - terms.mean(axis=0))
+        slopes = np.tensordot(masses, solver, (0, 1)) * self.decorrelate
+        centre = masses.mean(axis=0) - slopes @ terms.mean(axis=0)
         covariance = self.axes @ self.axes.T
         directions = (
             np.linalg.cholesky(covariance).T
