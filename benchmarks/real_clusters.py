@@ -17,10 +17,14 @@ import pandas as pd
 import cmdjax
 from benchmarks import clusters
 from benchmarks.calibrate_offsets import ANCHORS
+from cmdjax.stellar.photometry import extinction_ratio
 
 NAMES = ("log_age", "feh", "modulus", "a_v")
 BOUNDS = {"log_age": 0.15, "feh": 0.15, "modulus": 0.10, "a_v": 0.12}
 MODULUS_BOUND_WITHOUT_PARALLAXES = 0.15
+# A_V, and E(BP - RP) / A_V for an intrinsic colour of 0.5, by the EDR3 law in the public
+# isochrone-fitting code of the survey catalogue's authors (after Monteiro et al. 2020).
+THEIR_REDDENING = {0: 0.379, 1: 0.389, 2: 0.408}
 LIGHTEST = 0.6
 # The refits are compared in units of their sd, which needs far fewer draws.
 REFIT_ESS = 200
@@ -113,6 +117,13 @@ def print_table(table, bounds):
     print(f"median {table['seconds'].median():.0f} s, longest {table['seconds'].max():.0f} s")
 
 
+def colour_excess(a_v):
+    """E(BP - RP) of the star that `THEIR_REDDENING` refers to."""
+    models = cmdjax.load_models("parsec", ("G_BP", "G_RP"))
+    ratios = np.array([extinction_ratio(np.log10(6900), x, models) for x in a_v])
+    return a_v * (ratios[:, 0] - ratios[:, 1])
+
+
 def print_scatter(survey):
     halves = {
         "development": clusters.survey_names()[::2],
@@ -130,19 +141,15 @@ def print_scatter(survey):
     theirs = survey["a_v"] - survey["a_v_gap"]
     ratio = (survey["a_v"] / theirs)[theirs > 0.3]
     print(f"\nMedian ratio of A_V where theirs exceeds 0.3: {ratio.median():.2f}")
-    terms = np.column_stack(
-        [np.ones(len(survey)), theirs, survey["feh_gap"], survey["log_age_gap"]]
+    print(f"E(BP - RP) at A_V = 1: {colour_excess(np.ones(1))[0]:.3f}, theirs {THEIR_REDDENING[1]}")
+    our_excess = colour_excess(survey["a_v"].values)
+    their_excess = theirs * np.interp(theirs, *np.transpose(list(THEIR_REDDENING.items())))
+    ratio, gap = (our_excess / their_excess)[theirs > 0.3], our_excess - their_excess
+    print(
+        f"Median ratio of E(BP - RP), each by its own law: {ratio.median():.2f} ± {ratio.sem():.2f}"
     )
-    best, squares = np.linalg.lstsq(terms, survey["a_v_gap"])[:2]
-    errors = np.sqrt(np.diag(np.linalg.inv(terms.T @ terms)) * squares / (len(terms) - 4))
-    print("A_V difference on 1, their A_V, and the [Fe/H] and log age differences:")
-    print(best.round(3), "±", errors.round(3))
-    published = pd.read_csv(clusters.CLUSTERS / "published.csv").set_index("cluster")
-    same_method = published["source"] == "Dias+2021"
-    excess = (
-        published["av"][same_method] - published["av"][~same_method].groupby("cluster").median()
-    )
-    print(f"Dias+2021 less other sources, in A_V: mean {excess.mean():+.3f} ± {excess.sem():.3f}")
+    for label, among in (("under", theirs <= 0.3), ("over", theirs > 0.3)):
+        print(f"Median difference in E(BP - RP), A_V {label} 0.3: {gap[among].median():+.3f}")
 
 
 def print_agreement(label, first, second):

@@ -58,6 +58,7 @@ def compilations(monkeypatch):
             "above 0",
         ),
         (GOOD, "--ess 0", "--ess needs"),
+        (GOOD, "--no-decorrelation", "only to --sampler metropolis"),
         (GOOD, "--band B", "NAME=VALUE"),
         (GOOD, "--config absent.toml", "absent.toml"),
     ],
@@ -94,6 +95,11 @@ def test_flags_win_over_the_config(tmp_path):
         **{"feh": [0.1, 0.2], "modulus_v": [10, 1], "ess": 70, "binaries": False},
         **{"bands": {"Ks": "K", "b": "none"}, "errors": {"V": 0.02}},
     }
+
+
+def test_a_limit_may_be_open():
+    limits = parse(["fit", "stars.csv", "-o", "out", "--limits", "V", "-inf", "20"])["limits"]
+    assert limits == ("V", float("-inf"), 20)
 
 
 def test_an_unknown_config_key_is_named(tmp_path, capsys):

@@ -109,6 +109,13 @@ def test_a_failed_save_leaves_the_old_result(ideal, tmp_path, monkeypatch):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_failed_plot_loses_no_draws(ideal, tmp_path, monkeypatch):
+    monkeypatch.setattr("cmdjax.results.plots.draw", lambda *_: 1 / 0)
+    with pytest.warns(UserWarning, match="could not all be drawn"):
+        ideal.save(tmp_path)
+    assert cmdjax.load(tmp_path).summary == ideal.summary
+
+
 def test_too_few_draws_do_not_pass_for_convergence(ideal_table, monkeypatch):
     monkeypatch.setattr(run, "DRAWS_PER_ESS_LIMIT", 0.1)
     monkeypatch.setattr(run, "_ATTEMPTS", 1)

@@ -23,6 +23,7 @@ from cmdjax.model.priors import nuisance_priors
 from cmdjax.model.stars import Stars
 from cmdjax.model.tracks import Kind, families
 from cmdjax.samplers import density
+from cmdjax.samplers.nuts_block import value_and_gradient
 from cmdjax.samplers.pairs import PairFinder
 
 precisions = pytest.mark.parametrize("x64", [False, True], ids=["float32", "float64"])
@@ -254,7 +255,7 @@ def test_posterior_gradient_equals_finite_differences(full_model):
         pairs = jax.device_put(pairs)
 
         def at(x):
-            return jax.device_get(density.value_and_gradient(x, space, pairs))
+            return value_and_gradient(x, space, pairs)
 
         found = at(point)[1]
         steps = 1e-7 * np.eye(len(point))

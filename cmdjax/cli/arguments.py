@@ -1,5 +1,6 @@
 """The command line and the config file, as keywords for the commands."""
 
+import sys
 import tomllib
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
@@ -42,7 +43,11 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     add(grids, "list", "List the sets of models.", "list_grids")
     add(grids, "fetch", "Download and compile a set of models.", "fetch_grid").add_argument("name")
 
-    arguments = vars(parser.parse_args(argv))
+    # The leading space keeps argparse from taking an open limit for a flag.
+    words = [
+        f" {w}" if w.lower() == "-inf" else w for w in (sys.argv[1:] if argv is None else argv)
+    ]
+    arguments = vars(parser.parse_args(words))
     if "limits" in arguments:
         band, *ends = arguments["limits"]
         arguments["limits"] = (band, *map(_number_if_possible, ends))
@@ -79,7 +84,7 @@ def _declare_fit(parser: ArgumentParser) -> None:
     add(
         "--limits",
         **_LIMITS,
-        help="the selection, -99 or 99 for an open end (default: its own range)",
+        help="the selection, -inf or inf for an open end (default: its own range)",
     )
     add("--field-sample", type=Path, metavar="FILE", help="field stars, with the same columns")
     add("--no-parallaxes", dest="parallaxes", action="store_false", help="ignore the parallaxes")

@@ -1,6 +1,7 @@
 """The result of a fit, and reading it back."""
 
 import json
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -93,7 +94,11 @@ class Fit:
             if plots:
                 from cmdjax.results.plots import save_all
 
-                save_all(self.groups, self.converged, staging)
+                # Minutes of sampling are not to be lost to a picture.
+                try:
+                    save_all(self.groups, self.converged, staging)
+                except Exception as error:
+                    warnings.warn(f"The plots could not all be drawn: {error!r}", stacklevel=2)
 
     def __rich__(self) -> Any:
         return text.report(self.summary)

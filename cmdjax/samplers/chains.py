@@ -1,21 +1,20 @@
 """What every sampler shares: four chains that start apart and jump between modes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Float, Int
 
 from cmdjax.parallel import thread_map
 from cmdjax.samplers.density import Space
 from cmdjax.samplers.modes import Mode
 from cmdjax.samplers.pairs import Listing, PairFinder
+from cmdjax.samplers.recording import BLOCK
 
 CHAINS = 4
-BLOCK = 128
 DIVERGENT_LIMIT = 0.01
 # In log likelihood: how much what the pair list leaves out may vary over the posterior.
 PAIR_ERROR_LIMIT = 0.3
@@ -161,27 +160,3 @@ class Chains(ABC):
             return state
         proposed = self._moved(state, proposal)
         return proposed if -rng.exponential() < proposed.log_density - state.log_density else state
-
-
-def record(
-    step: Callable[[Tree, Array], tuple[Tree, Any]],
-    first: Tree,
-    count: Int[Array, ""],
-    seed: UInt32[Array, " 2"],
-) -> tuple[Tree, Any]:
-    """``lax.scan`` over random keys, for any ``count`` up to `BLOCK` in one compiled program."""
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
-    step = jax.jit(step)
-
-    def fill(index: Int[Array, ""], both: tuple[Tree, Any]) -> tuple[Tree, Any]:
-        carry, draw = step(both[0], jax.random.fold_in(key, index))
-        return carry, jax.tree.map(lambda kept, x: kept.at[index].set(x), both[1], draw)
-
-    shapes = jax.eval_shape(step, first, key)[1]
-    blank = jax.tree.map(lambda x: jnp.zeros((BLOCK, *x.shape), x.dtype), shapes)
-    return jax.lax.fori_loop(0, count, fill, (first, blank))
-
-
-def recorded(block: Any, count: int) -> Any:
-    """The draws that `record` made, on the host."""
-    return jax.tree.map(lambda x: np.asarray(x)[:count].copy(), block)

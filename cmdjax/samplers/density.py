@@ -96,17 +96,6 @@ def log_posterior(point: Float[Array, " dim"], space: Space, pairs: PairList) ->
     return program_log_density(cluster_model, (space.problem, pairs), {}, sites)[0] + log_jacobian
 
 
-# Traced once for all the stages that use it.
-shared_value_and_gradient = jax.jit(jax.value_and_grad(log_posterior))
-
-
-@stage
-def value_and_gradient(
-    point: Float[Array, " dim"], space: Space, pairs: PairList
-) -> tuple[Float[Array, ""], Float[Array, " dim"]]:
-    return shared_value_and_gradient(point, space, pairs)
-
-
 @stage
 def predict(
     point: Float[Array, " dim"], space: Space

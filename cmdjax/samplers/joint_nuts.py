@@ -12,9 +12,10 @@ from cmdjax.model.latent import Placed, place_centred
 from cmdjax.model.program import joint_model
 from cmdjax.model.ruler import smooth_ruler
 from cmdjax.model.stars import Stars
-from cmdjax.samplers.chains import History, Start, record, recorded
+from cmdjax.samplers.chains import History, Start
 from cmdjax.samplers.density import Space, sites_at
 from cmdjax.samplers.hamiltonian import HamiltonianChains
+from cmdjax.samplers.recording import record, recorded
 from cmdjax.samplers.track_choices import TrackChoices, lay_out, list_choices, where
 from cmdjax.samplers.trajectory import State, Tuning, times, transition
 from cmdjax.stage import stage

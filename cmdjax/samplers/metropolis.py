@@ -17,8 +17,9 @@ from cmdjax.samplers.blocked_kernel import (
     MetropolisState,
     regressors,
 )
-from cmdjax.samplers.chains import Chains, History, Start, record, recorded
+from cmdjax.samplers.chains import Chains, History, Start
 from cmdjax.samplers.density import Space
+from cmdjax.samplers.recording import record, recorded
 from cmdjax.samplers.track_choices import TrackChoices, lay_out, list_choices
 from cmdjax.stage import stage
 

@@ -10,13 +10,8 @@ from scipy.optimize import minimize
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.problem import Problem
 from cmdjax.parallel import thread_map
-from cmdjax.samplers.density import (
-    Space,
-    dimension,
-    free_parameters,
-    parameters_at,
-    value_and_gradient,
-)
+from cmdjax.samplers.density import Space, dimension, free_parameters, parameters_at
+from cmdjax.samplers.nuts_block import value_and_gradient
 from cmdjax.samplers.pairs import PairFinder
 
 _FIRST_WIDTH = 0.02

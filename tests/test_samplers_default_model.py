@@ -1,0 +1,34 @@
+"""The samplers with latent masses, where stars also change track and membership."""
+
+import numpy as np
+import pytest
+
+import cmdjax
+
+
+@pytest.fixture(scope="module")
+def fit():
+    cluster = {"log_age": 9.0, "feh": -0.1, "modulus_v": 12.5, "av": 0.3, "max_snr": 30}
+    mixed = {"binary_fraction": 0.4, "field_fraction": 0.15, "db_fraction": 0.3}
+    table = cmdjax.simulate(stars=40, **cluster, **mixed, turn_off=False, wd_abundance=3.0, seed=2)
+    priors = {"log_age": (9.0, 9.0), "feh": (-0.1, 0), "av": (0.3, 0.1)}
+    return lambda sampler: cmdjax.fit(table, sampler=sampler, ess=400, progress=False, **priors)
+
+
+@pytest.fixture(scope="module")
+def reference(fit):
+    return fit("nuts")
+
+
+@pytest.mark.parametrize("sampler", ["joint-nuts", "metropolis"])
+def test_states_and_masses_agree_with_nuts(fit, reference, sampler):
+    result = fit(sampler)
+    assert result.converged
+    for name in ("modulus", "a_v", "binary_fraction", "field_fraction"):
+        ours, theirs = result.parameters[name], reference.parameters[name]
+        assert ours["mean"] == pytest.approx(theirs["mean"], abs=0.3 * theirs["sd"]), name
+    for name in ("p_member", "p_binary", "p_wd", "p_db"):
+        np.testing.assert_allclose(result.stars[name], reference.stars[name], atol=0.13)
+    member = reference.stars["p_member"] > 0.5
+    shift = (result.stars["mass"] - reference.stars["mass"]) / reference.stars["mass_sd"]
+    assert np.abs(shift[member]).max() < 0.3
