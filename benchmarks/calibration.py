@@ -3,8 +3,8 @@
     python -m benchmarks.calibration DIR [CLUSTERS]
 
 Each cluster is drawn from the prior and searched once. `nuts` and `independence` then fit all
-of them, and the others the first fifth. So does a control, which is told a wrong faint limit and
-so has a wrong normaliser. Ranks are stored in DIR as they come, and a second run resumes.
+of them, and the others the first fifth. So does a control, whose normaliser stops 1.5 mag short
+of the true cut. Ranks are stored in DIR as they come, and a second run resumes.
 """
 
 import json
@@ -23,12 +23,14 @@ from cmdjax.model.priors import nuisance_priors
 from cmdjax.preparation import parameter_ranges
 from cmdjax.results.assemble import describe_parameters
 from cmdjax.results.verdict import sampling_findings
+from cmdjax.samplers.chains import Start
+from cmdjax.samplers.modes import find_modes
 from cmdjax.samplers.run import find_start, sample_posterior
 
 PRIORS = {"log_age": (8.5, 9.7), "feh": (-0.2, 0.15), "modulus_v": (12.5, 0.2), "av": (0.3, 0.1)}
 # Errors of 0.02 mag throughout. The cut takes the lightest stars and the oldest white dwarfs.
 SURVEY = {"stars": 50, "snr_magnitude": 50, "max_snr": 50, "limits": ("V", -99, 25)}
-WRONG_LIMITS = ("V", -99, 30)
+WRONG_FAINT_LIMIT = 23.5
 PARAMETERS = ("log_age", "feh", "modulus_v", "a_v", "wd_abundance")
 RANKED = (*PARAMETERS, "mass", "blue_star_mass")
 SAMPLERS = {"nuts": 1, "independence": 1, "joint-nuts": 0.2, "metropolis": 0.2, "control": 0.2}
@@ -62,14 +64,12 @@ def rank_cluster(index, samplers):
     """A row for each sampler, whether or not it converged."""
     table, rng = draw_cluster(index), np.random.default_rng(index)
     options = cmdjax.FitOptions(**PRIORS, ideal=True, ess=ESS)
-    starts = {}
+    prepared = cmdjax.prepare(table, options)
+    found = find_start(*prepared[:2], prepared.tables, rng, lambda *_: None)
     for sampler in samplers:
-        limits = WRONG_LIMITS if sampler == "control" else None
-        if limits not in starts:
-            prepared = cmdjax.prepare(table, replace(options, limits=limits))
-            starts[limits] = find_start(*prepared[:2], prepared.tables, rng, lambda *_: None)
-        chosen = replace(options, sampler="independence" if limits else sampler)
-        draws = sample_posterior(starts[limits], chosen, rng, lambda *_: None)
+        start = with_wrong_normaliser(found, rng) if sampler == "control" else found
+        chosen = replace(options, sampler=sampler.replace("control", "independence"))
+        draws = sample_posterior(start, chosen, rng, lambda *_: None)
         findings = sampling_findings(draws, describe_parameters(draws.parameters), ESS)
         yield {
             "cluster": index,
@@ -78,6 +78,14 @@ def rank_cluster(index, samplers):
             "fell_back": draws.chains.name != chosen.sampler,
             **ranks(table, draws, rng),
         }
+
+
+def with_wrong_normaliser(start, rng):
+    problem, free = start.space.problem, len(start.space.softness)
+    limits = problem.selection.limits.at[1].set(WRONG_FAINT_LIMIT)
+    wrong = replace(problem, selection=problem.selection._replace(limits=limits))
+    candidates = start.modes[0].centre[None, :free]
+    return Start(*find_modes(candidates, wrong, start.finder, rng), start.finder)
 
 
 def ranks(table, draws, rng):

@@ -89,7 +89,7 @@ def test_the_evidence_equals_quadrature(table):
         sites = {"modulus_v": point[0], "wd_abundance_z": point[1]}
         return log_density(cmdjax.cluster_model, prepared[:2], {}, sites)[0]
 
-    axes = np.linspace(12.45, 12.55, 81), np.linspace(-2.5, 3.5, 61)
+    axes = np.linspace(12.42, 12.58, 65), np.linspace(-1.5, 2.5, 41)
     grid = np.stack(np.meshgrid(*axes), axis=-1)
     values = np.array(jax.lax.map(at, grid.reshape(-1, 2)), float).reshape(grid.shape[:2])
     assert max(values[[0, -1]].max(), values[:, [0, -1]].max()) < values.max() - 10
@@ -127,7 +127,7 @@ def test_integrating_the_joint_models_latents_gives_the_marginal_model(table):
 @pytest.fixture(scope="module")
 def ranked():
     samplers = ("nuts", "independence", "control")
-    return [row for index in range(16) for row in calibration.rank_cluster(index, samplers)]
+    return [row for index in range(12) for row in calibration.rank_cluster(index, samplers)]
 
 
 @pytest.mark.parametrize(

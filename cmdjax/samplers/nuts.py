@@ -1,6 +1,5 @@
 """``nuts``: No-U-Turn chains on the posterior with the masses integrated out."""
 
-
 import numpy as np
 from jaxtyping import Float
 

@@ -23,7 +23,7 @@ from cmdjax.parallel import thread_map
 from cmdjax.samplers.density import CLUSTER_PARAMETERS, free_parameters
 from cmdjax.stage import stage
 
-_STARS = 112
+_SAMPLE_SIZES = (64, 112)
 _ODD_STARS = 10
 _ISLANDS = 16
 _MEMBERS = 16
@@ -128,10 +128,11 @@ def _subsample(
     if not problem.ingredients.field:
         # With no field to blame, the oddest stars are the rare members that set the age.
         priority[np.argsort(stars.log_field)[:_ODD_STARS]] = np.inf
-    chosen = np.argsort(-priority)[:_STARS]
-    sample = stars.take(np.resize(chosen, _STARS))
+    size = _SAMPLE_SIZES[len(bins) > _SAMPLE_SIZES[0]]
+    chosen = np.argsort(-priority)[:size]
+    sample = stars.take(np.resize(chosen, size))
     # A small catalogue is padded with stars that show nothing and belong to the field.
-    real = np.arange(_STARS) < len(chosen)
+    real = np.arange(size) < len(chosen)
     sample = sample._replace(
         seen=sample.seen * real,
         membership=np.where(problem.ingredients.field, sample.membership, 1.0) * real,

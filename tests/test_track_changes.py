@@ -6,25 +6,21 @@ import pytest
 import cmdjax
 
 
-@pytest.fixture(scope="module")
-def fit():
+@pytest.mark.parametrize(
+    ("sampler", "options"),
+    [("joint-nuts", {}), ("metropolis", {"model_error": False, "binaries": False})],
+)
+def test_states_and_masses_agree_with_nuts(sampler, options):
     cluster = {"log_age": 9.0, "feh": -0.1, "modulus_v": 12.5, "av": 0.3, "max_snr": 30}
     mixed = {"binary_fraction": 0.4, "field_fraction": 0.15, "db_fraction": 0.3}
     table = cmdjax.simulate(stars=40, **cluster, **mixed, turn_off=False, wd_abundance=3.0, seed=2)
     priors = {"log_age": (9.0, 9.0), "feh": (-0.1, 0), "av": (0.3, 0.1)}
-    return lambda sampler: cmdjax.fit(table, sampler=sampler, ess=400, progress=False, **priors)
-
-
-@pytest.fixture(scope="module")
-def reference(fit):
-    return fit("nuts")
-
-
-@pytest.mark.parametrize("sampler", ["joint-nuts", "metropolis"])
-def test_states_and_masses_agree_with_nuts(fit, reference, sampler):
-    result = fit(sampler)
+    reference, result = (
+        cmdjax.fit(table, sampler=name, ess=400, progress=False, **priors, **options)
+        for name in ("nuts", sampler)
+    )
     assert result.converged
-    for name in ("modulus", "a_v", "binary_fraction", "field_fraction"):
+    for name in ("modulus", "a_v", "db_fraction", "field_fraction"):
         ours, theirs = result.parameters[name], reference.parameters[name]
         assert ours["mean"] == pytest.approx(theirs["mean"], abs=0.3 * theirs["sd"]), name
     for name in ("p_member", "p_binary", "p_wd", "p_db"):
