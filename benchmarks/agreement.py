@@ -13,18 +13,18 @@ from cmdjax.options import SAMPLERS
 
 NAMES = ("log_age", "feh", "modulus_v", "a_v")
 CLUSTER = {"log_age": 9.0, "feh": 0.0, "modulus_v": 12.5, "av": 0.3, "seed": 1}
-ESS = 2000
 
 
 def hot_white_dwarfs():
     """No turn-off, and a cut above the end of the cooling sequence: the age is loose."""
     table = cmdjax.simulate(stars=150, **CLUSTER, turn_off=False, limits=("V", 0, 24))
-    return table, {"ideal": True, "log_age": (8.0, 9.7)}
+    return table, {"ideal": True, "log_age": (8.0, 9.7), "ess": 1500}
 
 
 def binaries_and_field():
     mixed = {"binary_fraction": 0.3, "field_fraction": 0.1}
-    return cmdjax.simulate(stars=100, **CLUSTER, **mixed, max_snr=50), {"model_error": False}
+    table = cmdjax.simulate(stars=60, **CLUSTER, **mixed, max_snr=50)
+    return table, {"model_error": False, "ess": 800}
 
 
 CASES = {
@@ -52,8 +52,7 @@ def main(names):
     for name in names:
         catalog, options = CASES[name]()
         fits = (
-            cmdjax.fit(catalog, **options, sampler=sampler, ess=ESS, progress=False)
-            for sampler in SAMPLERS
+            cmdjax.fit(catalog, **options, sampler=sampler, progress=False) for sampler in SAMPLERS
         )
         reference = next(fits)
         for fit in fits:

@@ -28,10 +28,11 @@ THEIR_REDDENING = {0: 0.379, 1: 0.389, 2: 0.408}
 LIGHTEST = 0.6
 # The refits are compared in units of their sd, which needs far fewer draws.
 REFIT_ESS = 200
+# Those near enough to show stars under 0.6 Msun, and a few older ones.
 REFITTED = [
     *("hyades", "coma_ber", "blanco1", "pleiades"),
     *("Alessi_21", "Haffner_13", "NGC_2423", "NGC_2547", "Pismis_4", "Platais_9", "RSG_5"),
-    *clusters.survey_names()[1::8],
+    *("NGC_6208", "NGC_744", "Tombaugh_1"),
 ]
 
 

@@ -19,9 +19,9 @@ from benchmarks import base9_timing, whole_command
 from cmdjax.options import SAMPLERS
 from cmdjax.samplers.density import CLUSTER_PARAMETERS
 
-SIZES = {f"simulated{stars}": stars for stars in (50, 100, 1000, 10_000)}
+SIZES = {f"simulated{stars}": stars for stars in (50, 1000, 10_000)}
 # The ESS to reach: enough to time the fast cases, and no more than needed to time the slow.
-CASES = {"paper100": 4000, "paper400": 2000, **dict.fromkeys(SIZES, 500)}
+CASES = {"paper100": 3000, "paper400": 1000, **dict.fromkeys(SIZES, 300)}
 CASES |= {"open1000": 100, "m67": 100}
 _SIMULATED = {"log_age": 8.85, "feh": -0.1, "modulus_v": 11.9, "av": 0.2, "turn_off": False}
 _COLUMNS = {

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from cmdjax.model.tracks import Family
+from cmdjax.stellar.interpolation import count_below
 
 # In the log of the density per unit of coordinate. Float32 cannot invert a steeper segment.
 _STEEPEST_BEND = 14.0
@@ -52,7 +53,7 @@ class Ruler(NamedTuple):
 
     def locate(self, track: Int[Array, " n"], coordinate: Float[Array, " n"]) -> Location:
         first_segment, first_step, steps = (jnp.asarray(x)[track] for x in self.spans)
-        step = jnp.searchsorted(self.start, coordinate, side="right", method="compare_all") - 1
+        step = count_below(self.start, coordinate) - 1
         step = jnp.clip(step, first_step, first_step + steps - 1)
         bend, length = self.bend[step], self.length[step]
         across = (coordinate - self.start[step]) / length

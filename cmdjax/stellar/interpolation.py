@@ -26,13 +26,18 @@ class Axis(NamedTuple):
         return cell.astype(int), position - cell
 
 
+def count_below(nodes: Float[Array, " node"], x: Float[Array, "*n"]) -> Int[Array, "*n"]:
+    """How many of the rising ``nodes`` are not above ``x``."""
+    method = "compare_all" if x.size * len(nodes) < _MOST_COMPARISONS else "scan_unrolled"
+    return jnp.searchsorted(nodes, x, side="right", method=method)
+
+
 def locate(
     nodes: Float[Array, " node"], x: Float[ArrayLike, "*n"]
 ) -> tuple[Int[Array, "*n"], Float[Array, "*n"], Float[Array, "*n"]]:
     """The cell of rising ``nodes`` that holds ``x``, the position in it, and its width."""
     x = jnp.asarray(x)
-    method = "compare_all" if x.size * len(nodes) < _MOST_COMPARISONS else "scan_unrolled"
-    cell = jnp.searchsorted(nodes[1:-1], x, side="right", method=method)
+    cell = count_below(nodes[1:-1], x)
     low = nodes[cell]
     width = nodes[cell + 1] - low
     return cell, (x - low) / jnp.where(width > 0, width, 1.0), width
