@@ -86,8 +86,8 @@ def crossed(count=20):
         for _ in range(count)
     ]
     summarise([compare(table, ess=200) for table in tables])
-    print("\nThe first half, with --no-model-error")
-    summarise([compare(table, model_error=False, ess=100) for table in tables[: count // 2]])
+    print("\nThe first quarter, with --no-model-error")
+    summarise([compare(table, model_error=False, ess=100) for table in tables[: count // 4]])
 
 
 if __name__ == "__main__":

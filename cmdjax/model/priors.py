@@ -15,7 +15,7 @@ from cmdjax.model.selection import MAGNITUDE_BINS
 Parameters = dict[str, Any]
 
 # How far the models' own scales may be from the truth. No number of stars averages this away.
-SCALE_ERRORS = {"log_age": 0.06, "feh": 0.05, "modulus": 0.03, "a_v": 0.03}
+SCALE_ERRORS = {"log_age": 0.06, "feh": 0.05, "modulus": 0.03, "a_v": 0.06}
 
 
 class _StudentT4(dist.StudentT):
