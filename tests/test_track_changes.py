@@ -26,5 +26,5 @@ def test_states_and_masses_agree_with_nuts(sampler, options):
     for name in ("p_member", "p_binary", "p_wd", "p_db"):
         np.testing.assert_allclose(result.stars[name], reference.stars[name], atol=0.13)
     member = reference.stars["p_member"] > 0.5
-    shift = (result.stars["mass"] - reference.stars["mass"]) / reference.stars["mass_sd"]
-    assert np.abs(shift[member]).max() < 0.3
+    ours, theirs = result.stars[member], reference.stars[member]
+    assert np.abs((ours["mass"] - theirs["mass"]) / theirs["mass_sd"]).max() < 0.3
