@@ -65,7 +65,7 @@ def rank_cluster(index, samplers):
     table, rng = draw_cluster(index), np.random.default_rng(index)
     options = cmdjax.FitOptions(**PRIORS, ideal=True, ess=ESS)
     prepared = cmdjax.prepare(table, options)
-    found = find_start(*prepared[:2], prepared.tables, rng, lambda *_: None)
+    found = find_start(prepared, options, rng, lambda *_: None)
     for sampler in samplers:
         start = with_wrong_normaliser(found, rng) if sampler == "control" else found
         chosen = replace(options, sampler=sampler.replace("control", "independence"))

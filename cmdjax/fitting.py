@@ -3,19 +3,18 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
 from typing import Any
 
 import jax.monitoring
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
+from cmdjax.catalog import describe_source
 from cmdjax.options import FitOptions
 from cmdjax.preparation import prepare
+from cmdjax.progress import notes_console, progress_bar
 from cmdjax.results.assemble import assemble
 from cmdjax.results.fit import Fit
-from cmdjax.samplers.run import Report, find_start, sample_posterior
+from cmdjax.samplers.run import find_start, sample_posterior
 
 
 def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
@@ -32,19 +31,17 @@ def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
     started = time.perf_counter()
     checked = FitOptions(**options)
     prepared = prepare(catalog, checked)
-    console = Console(
-        stderr=True, quiet=not progress, markup=False, emoji=False, highlight=False, soft_wrap=True
-    )
+    console = notes_console(progress)
     for note in prepared.catalog.notes:
         console.print(note)
 
-    rng = np.random.default_rng(checked.seed)
+    rng, sample = np.random.default_rng(checked.seed), checked.field_sample
     settings = vars(checked) | {
-        "catalog": _name(catalog),
-        "field_sample": _name(checked.field_sample),
+        "catalog": prepared.catalog.source,
+        "field_sample": None if sample is None else describe_source(sample),
     }
-    with _compilation_spans() as spans, _progress_bar(console) as report:
-        start = find_start(prepared.problem, prepared.stars, prepared.tables, rng, report)
+    with _compilation_spans() as spans, progress_bar(console) as report:
+        start = find_start(prepared, checked, rng, report)
         searched, compiled = time.perf_counter(), _covered(spans)
         draws = sample_posterior(start, checked, rng, report)
         warm_up = time.perf_counter() - searched - draws.seconds - (_covered(spans) - compiled)
@@ -58,21 +55,6 @@ def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
         "sampling_cpu": draws.cpu_seconds,
     }
     return result
-
-
-def _name(source: Any) -> str | None:
-    if source is None:
-        return None
-    return str(source) if isinstance(source, str | PathLike) else type(source).__name__
-
-
-@contextmanager
-def _progress_bar(console: Console) -> Iterator[Report]:
-    columns = SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn()
-    shown = not console.quiet and (console.is_terminal or console.is_jupyter)
-    with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
-        task = bar.add_task("", total=1.01)
-        yield lambda doing, done: bar.update(task, description=doing, completed=done)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from cmdjax.errors import InputError
 
 SAMPLERS = ("nuts", "joint-nuts", "metropolis", "independence")
 MOST_ESS = 100_000
+MOST_JOBS = 1024
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,11 @@ class FitOptions:
 def require_seed(seed: Any) -> None:
     if not (isinstance(seed, Integral) and int(seed) >= 0):
         raise _invalid("seed", "a whole number, 0 or more", seed)
+
+
+def require_jobs(jobs: Any) -> None:
+    if jobs is not None and not (isinstance(jobs, Integral) and 1 <= int(jobs) <= MOST_JOBS):
+        raise _invalid("jobs", f"a whole number from 1 to {MOST_JOBS}", jobs)
 
 
 def _are_numbers(pair: Any) -> bool:

@@ -1,19 +1,66 @@
-"""Running compiled stages on every core."""
+"""How work is spread: over threads on the host, and in a loop or side by side on the device."""
 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+from jaxtyping import ArrayLike, Int
 
 Result = TypeVar("Result")
+
+CORES = os.cpu_count() or 1
+# How many threads one fit may use at this moment. A batch shares them out.
+threads: ContextVar[Callable[[], int]] = ContextVar("threads", default=lambda: CORES)
+# Set while a stage is traced for many clusters at once.
+wide: ContextVar[bool] = ContextVar("wide", default=False)
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def thread_map(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
     """Map in threads, and bring the results to the host. Compiled code releases the GIL."""
-    pool = ThreadPoolExecutor(os.cpu_count())
+    items, context = list(items), copy_context()
+
+    def fetch(item: Any) -> Result:
+        return jax.device_get(context.copy().run(function, item))
+
+    if (count := min(threads.get()(), len(items))) <= 1:
+        return list(map(fetch, items))
+    pool = ThreadPoolExecutor(count)
     try:
-        return list(pool.map(lambda item: jax.device_get(function(item)), items))
+        return list(pool.map(fetch, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def device_map(
+    function: Callable[[Any], Any], items: Any, count: Int[ArrayLike, ""] | None = None
+) -> Any:
+    """Map inside a stage. Results past the first ``count`` are not to be used.
+
+    A CPU takes one item at a time, which stays in its cache; an accelerator takes them all.
+    """
+    if wide.get() or on_accelerator():
+        return jax.vmap(function)(items)
+    if count is None:
+        return jax.lax.map(function, items)
+    traced_once = jax.jit(function)
+
+    def item(index: Int[ArrayLike, ""]) -> Any:
+        return jax.tree.map(lambda x: x[index], items)
+
+    def fill(index: Int[ArrayLike, ""], results: Any) -> Any:
+        return jax.tree.map(
+            lambda kept, x: kept.at[index].set(x), results, traced_once(item(index))
+        )
+
+    size = len(jax.tree.leaves(items)[0])
+    shapes = jax.eval_shape(traced_once, item(0))
+    blank = jax.tree.map(lambda x: jnp.zeros((size, *x.shape), x.dtype), shapes)
+    return jax.lax.fori_loop(0, count, fill, blank)

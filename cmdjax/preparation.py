@@ -41,7 +41,7 @@ class Prepared(NamedTuple):
 
 def prepare(source: Any, options: FitOptions) -> Prepared:
     """Read a catalogue, and set up its model."""
-    catalog = _read(source, options)
+    catalog = read_with(source, options)
     if options.limits is not None:
         catalog = replace(catalog, limits=Limits(*options.limits))
     if not options.parallaxes:
@@ -71,7 +71,12 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         )
     helium = binaries or field or model_error
     ingredients = Ingredients(
-        binaries, field, model_error, helium, bool(has_parallaxes), model_error
+        binaries=binaries,
+        field=field,
+        model_error=model_error,
+        helium_atmospheres=helium,
+        parallaxes=bool(has_parallaxes),
+        scale_errors=model_error,
     )
     if model_error:
         members = allow_for_gaia_faults(members)
@@ -91,7 +96,8 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     return Prepared(problem, prepare_stars(members, selection, sample), catalog, fitted, tables)
 
 
-def _read(source: Any, options: FitOptions) -> Catalog:
+def read_with(source: Any, options: FitOptions) -> Catalog:
+    """A catalogue, read as the options say unless it has been read already."""
     if isinstance(source, Catalog):
         return source
     return read_catalog(
@@ -100,7 +106,7 @@ def _read(source: Any, options: FitOptions) -> Catalog:
 
 
 def _field_sample(catalog: Catalog, options: FitOptions) -> Catalog:
-    sample = _read(options.field_sample, options)
+    sample = read_with(options.field_sample, options)
     if sample.measurements != catalog.measurements:
         raise InputError(
             f"The field sample has {', '.join(sample.measurements)}, but the catalogue has "

@@ -16,7 +16,7 @@ from cmdjax.errors import InputError
 from cmdjax.grids import load_tables
 from cmdjax.options import require_seed
 from cmdjax.preparation import parameter_ranges
-from cmdjax.stage import stage
+from cmdjax.stage import Stage
 from cmdjax.stellar.ifmr import HEAVIEST_PRECURSOR
 from cmdjax.stellar.imf import draw_masses
 from cmdjax.stellar.isochrone import isochrone
@@ -148,7 +148,7 @@ def simulate(**options: Any) -> "Table":
     )
 
 
-@stage
+@Stage
 def _light(
     mass: Float[Array, " star"],
     mass_ratio: Float[Array, " star"],

@@ -1,6 +1,9 @@
-"""Compilation of the fit's top-level stages."""
+"""The fit's top-level stages: pure functions of one cluster, compiled and called from the host."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from threading import RLock
 from typing import Any
 
 import jax
@@ -13,8 +16,30 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
+# NumPyro keeps one stack of handlers for all threads.
+_TRACING = RLock()
+
+# A batch sets this, to make each call of a stage in its own way.
+caller: ContextVar[Callable[["Stage", tuple], Any] | None] = ContextVar("caller", default=None)
 
 
-def stage(function: Callable[..., Any]) -> Any:
+class Stage:
     """``jax.jit`` for a function that is called from the host, never from another jit."""
-    return jax.jit(function, compiler_options=_CPU_OPTIONS)
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        @wraps(function)
+        def traced(*arguments: Any) -> Any:
+            # A GPU would otherwise round the factors of a matrix product to ten bits.
+            with _TRACING, jax.default_matmul_precision("highest"):
+                return function(*arguments)
+
+        self.function = traced
+        self.alone = compiled(traced)
+
+    def __call__(self, *arguments: Any) -> Any:
+        call = caller.get()
+        return call(self, arguments) if call else self.alone(*arguments)
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    return jax.jit(function, compiler_options=_CPU_OPTIONS, **options)

@@ -103,7 +103,7 @@ def test_a_failed_save_leaves_the_old_result(ideal, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError("no space")
 
-    monkeypatch.setattr(files, "write_stars", full_disk)
+    monkeypatch.setattr(files, "write_csv", full_disk)
     with pytest.raises(OSError, match="no space"):
         ideal.save(tmp_path, overwrite=True)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

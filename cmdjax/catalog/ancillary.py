@@ -57,19 +57,26 @@ def find_role(
     return matches[0] if matches else None
 
 
+def find_cluster_column(table: RawTable, free: Sequence[str]) -> str | None:
+    """The column that names several clusters, if there is one."""
+    for name in sorted(free, key=lambda name: fold(name) == "name"):
+        if re.fullmatch(r"cluster(name|id)?|name", fold(name)):
+            counts = Counter(filter(None, table.text(name)))
+            # "Name" is the cluster's in some member lists, and the star's in others.
+            if len(counts) > 1 and (fold(name) != "name" or counts.total() >= 10 * len(counts)):
+                return name
+    return None
+
+
 def refuse_several_clusters(table: RawTable, free: Sequence[str]) -> None:
-    for name in free:
-        if not re.fullmatch(r"cluster(name|id)?|name", fold(name)):
-            continue
+    if name := find_cluster_column(table, free):
         counts = Counter(filter(None, table.text(name)))
-        # "Name" is the cluster's in some member lists, and the star's in others.
-        if len(counts) > 1 and (fold(name) != "name" or counts.total() >= 10 * len(counts)):
-            listed = ", ".join(cluster for cluster, _ in counts.most_common(10))
-            raise InputError(
-                f"column {name!r} names {len(counts)} clusters ({listed}"
-                f"{', ...' if len(counts) > 10 else ''}); keep the rows of one, or fit them "
-                f"as one cluster with --band {name}=none"
-            )
+        listed = ", ".join(cluster for cluster, _ in counts.most_common(10))
+        raise InputError(
+            f"column {name!r} names {len(counts)} clusters ({listed}"
+            f"{', ...' if len(counts) > 10 else ''}); fit each with cmdjax batch, keep the rows "
+            f"of one, or fit them as one cluster with --band {name}=none"
+        )
 
 
 def read_ids(table: RawTable, name: str | None, notes: list[str]) -> Shaped[np.ndarray, " star"]:

@@ -47,6 +47,7 @@ class Catalog:
     membership: Float[np.ndarray, " star"] | None = None
     limits: Limits | None = None
     notes: tuple[str, ...] = ()
+    source: str = ""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -19,7 +19,7 @@ _UNIT_SUFFIX = re.compile(r"(.+?)\s*[(\[](m?mag|mas|uas|arcsec|%)[)\]]", re.IGNO
 _SAMPLE_ROWS = 50
 
 
-def read_delimited(lines: Sequence[str]) -> RawTable:
+def read_delimited(lines: Sequence[str], most: int) -> RawTable:
     """Find the separator and the header among comments, titles and units, and read the rows."""
     lines = _join_quoted(lines)
     filled = [i for i, line in enumerate(lines) if not _EMPTY.fullmatch(line)]
@@ -27,7 +27,7 @@ def read_delimited(lines: Sequence[str]) -> RawTable:
     if not body:
         raise InputError("the catalogue is empty")
     # Titles and units are not stars, so the exact count waits until they are known.
-    check_size(len(body) - _SAMPLE_ROWS)
+    check_size(len(body) - _SAMPLE_ROWS, most)
     separator, start = _find_header(lines, filled, body)
     header = _split(lines[start].lstrip("\t #" if _is_comment(lines[start]) else ""), separator)
     header = [name.strip() for name in header]

@@ -1,7 +1,7 @@
 """Read a catalogue."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,9 @@ def read_catalog(
     Raises:
         InputError: If the catalogue cannot be read, or can be read in more than one way.
     """
-    table = _without_truth(load_table(source))
+    table = load_table(source)
+    # A simulation knows these, and an observer does not.
+    table = table.without([name for name in table.names if name.lower().startswith("true_")])
     errors = errors or {}
     notes: list[str] = []
     named, roles = read_band_options(table, bands or {})
@@ -101,15 +103,15 @@ def read_catalog(
         membership=membership,
         limits=limits,
         notes=tuple(notes),
+        source=describe_source(source),
     )
 
 
-def _without_truth(table: RawTable) -> RawTable:
-    """Hide what a simulation knows and an observer does not."""
-    kept = [k for k, name in enumerate(table.names) if not name.lower().startswith("true_")]
-    return replace(
-        table, names=[table.names[k] for k in kept], cells=[table.cells[k] for k in kept]
-    )
+def describe_source(source: Any) -> str:
+    """A catalogue's path, or else its type."""
+    if isinstance(source, Catalog):
+        return source.source
+    return str(source) if isinstance(source, str | PathLike) else type(source).__name__
 
 
 def _apply_release(

@@ -1,7 +1,7 @@
 """The columns of a catalogue, whatever its format, before they have a meaning."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ _BLANKS = {"", "-", "--", "---", "...", "\u2026", "\u2013", "\u2014", "?"}
 _BLANKS |= {"nan", "na", "n/a", "#n/a", "<na>", "null", "none", "indef", "\\n"}
 
 
-def check_size(n_rows: int) -> None:
-    if n_rows > MAX_STARS:
+def check_size(n_rows: int, most: int) -> None:
+    if n_rows > most:
         raise InputError(
-            f"the catalogue has more than {MAX_STARS:,} stars, which is the limit; "
+            f"the catalogue has more than {most:,} stars, which is the limit; "
             "select the cluster's likely members first"
         )
 
@@ -50,6 +50,19 @@ class RawTable:
 
     def __len__(self) -> int:
         return len(self.cells[0]) if self.cells else 0
+
+    def without(self, names: Sequence[str]) -> "RawTable":
+        kept = [k for k, name in enumerate(self.names) if name not in names]
+        return replace(
+            self, names=[self.names[k] for k in kept], cells=[self.cells[k] for k in kept]
+        )
+
+    def take(self, rows: list[int]) -> "RawTable":
+        def pick(column: Any) -> Any:
+            return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]
+
+        lines = self.line_numbers and pick(self.line_numbers)
+        return replace(self, cells=list(map(pick, self.cells)), line_numbers=lines)
 
     def locate(self, row: int, name: str) -> str:
         line = "" if self.line_numbers is None else f" (line {self.line_numbers[row]})"

@@ -7,7 +7,6 @@ from cmdjax.cli import commands
 from cmdjax.cli.arguments import parse
 from cmdjax.errors import InputError
 
-_BAD_INPUT = 2
 _INTERRUPTED = 130
 
 
@@ -18,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return getattr(commands, arguments.pop("command"))(**arguments)
     except InputError as error:
         print(f"cmdjax: error: {error}", file=sys.stderr)
-        return _BAD_INPUT
+        return commands.BAD_INPUT
     except KeyboardInterrupt:
         print("cmdjax: interrupted", file=sys.stderr)
         return _INTERRUPTED

@@ -14,6 +14,8 @@ from cmdjax.options import SAMPLERS, FitOptions
 _LIMITS: dict[str, Any] = {"nargs": 3, "metavar": ("BAND", "BRIGHT", "FAINT")}
 _PAIR_OPTIONS = {"band": "bands", "error": "errors"}
 _SWITCHES = ("plots", "overwrite")
+_OWN_OPTIONS = {"fit": (), "batch": ("cluster_column", "priors", "scheduler", "jobs")}
+_PATHS = ("output", "field_sample", "priors")
 
 
 def parse(argv: Sequence[str] | None) -> dict[str, Any]:
@@ -32,7 +34,10 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
         command.set_defaults(command=function or name)
         return command
 
-    _declare_fit(add(commands, "fit", "Fit a cluster's catalogue."))
+    fit = add(commands, "fit", "Fit a cluster's catalogue.")
+    fit.add_argument("catalog", type=Path, help="a table with one row for each star")
+    _declare_fit(fit, "replace an existing result")
+    _declare_batch(add(commands, "batch", "Fit many clusters. Run it again to resume."))
     _declare_simulate(add(commands, "simulate", "Write a synthetic cluster's catalogue."))
     demo = add(commands, "demo", "Simulate a cluster and fit it, offline.")
     demo.add_argument("-o", "--output", type=Path, default=Path("cmdjax-demo"), metavar="DIR")
@@ -55,17 +60,27 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
             raise InputError(
                 f"--limits needs a band and two magnitudes; got {band} {' '.join(ends)}."
             )
-    return _with_config(arguments) if arguments["command"] == "fit" else arguments
+    return _with_config(arguments) if arguments["command"] in _OWN_OPTIONS else arguments
 
 
-def _declare_fit(parser: ArgumentParser) -> None:
+def _declare_batch(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("catalog", type=Path, help="a table with one row for each star")
+    add("catalogs", nargs="+", type=Path, metavar="CATALOG", help="each of one or many clusters")
+    add("--cluster-column", metavar="COLUMN", help="names the cluster (default: Cluster or Name)")
+    add("--priors", type=Path, metavar="FILE", help="a row of priors and limits for each cluster")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, to fit on its workers")
+    add("--jobs", type=int, metavar="N", help="clusters at once (default: 1 a core, 64 a GPU)")
+    add("--plots", action="store_true", help="draw each cluster's plots")
+    _declare_fit(parser, "delete outdated results, which are otherwise kept in a subfolder")
+
+
+def _declare_fit(parser: ArgumentParser, overwriting: str) -> None:
+    add = parser.add_argument
     add("-o", "--output", type=Path, metavar="DIR", help="the folder for the results")
     add("--models", metavar="NAME", help="parsec (default), mist or paper")
     add("--config", type=Path, metavar="FILE.toml", help="holds any option; flags win")
     add("--no-plots", dest="plots", action="store_false", help="draw no plots")
-    add("--overwrite", action="store_true", help="replace an existing result")
+    add("--overwrite", action="store_true", help=overwriting)
 
     add = parser.add_argument_group("priors (none is required; SD 0 fixes a value)").add_argument
     add("--log-age", nargs=2, type=float, metavar=("LOW", "HIGH"), help="uniform in log10(years)")
@@ -94,7 +109,7 @@ def _declare_fit(parser: ArgumentParser) -> None:
     add("--no-field", dest="field", action="store_false", help="every star is a member")
     add("--no-model-error", dest="model_error", action="store_false", help="the models are exact")
     add("--ideal", action="store_true", help="all three, and DA white dwarfs only")
-    add("--sampler", choices=SAMPLERS, help="default nuts")
+    add("--sampler", choices=SAMPLERS, help="default: nuts for fit, independence for batch")
     add("--no-decorrelation", dest="decorrelation", action="store_false", help="for metropolis")
     add("--ess", type=int, metavar="N", help="bulk ESS to reach (default 1000)")
     add("--seed", type=int, metavar="N")
@@ -128,7 +143,7 @@ def _declare_simulate(parser: ArgumentParser) -> None:
 
 
 def _with_config(flags: dict[str, Any]) -> dict[str, Any]:
-    config = _read_config(flags.pop("config")) if "config" in flags else {}
+    config = _read_config(flags.pop("config"), flags["command"]) if "config" in flags else {}
     if flags.keys() & {"modulus", "modulus_v"}:
         config = {name: x for name, x in config.items() if name not in ("modulus", "modulus_v")}
     for flag, name in _PAIR_OPTIONS.items():
@@ -136,27 +151,28 @@ def _with_config(flags: dict[str, Any]) -> dict[str, Any]:
         flags[name] = {key: x for pairs in given for key, x in _mapping(flag, pairs).items()}
     flags["errors"] = {name: _number_if_possible(x) for name, x in flags["errors"].items()}
     if "output" not in config | flags:
-        raise InputError("fit needs a folder for its results: -o DIR.")
+        raise InputError(f"{flags['command']} needs a folder for its results: -o DIR.")
     return config | flags
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def _read_config(path: Path, command: str) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the config file {path}: {error}") from error
 
     known = {option.name for option in fields(FitOptions)} | {*_PAIR_OPTIONS, *_SWITCHES, "output"}
+    known |= set(_OWN_OPTIONS[command])
     config: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_")
         if name.startswith("no_") and isinstance(value, bool):
             name, value = name.removeprefix("no_"), not value
         if name not in known:
-            raise InputError(f"{path} has an unknown option {key!r}. See cmdjax fit --help.")
+            raise InputError(f"{path} has an unknown option {key!r}. See cmdjax {command} --help.")
         if name in _SWITCHES and not isinstance(value, bool):
             raise InputError(f"{key} in {path} must be true or false; got {value!r}.")
-        config[name] = path.parent / str(value) if name in ("output", "field_sample") else value
+        config[name] = path.parent / str(value) if name in _PATHS else value
     return config
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import cmdjax
 from cmdjax.cache import cache_directory
-from cmdjax.errors import InputError
 from cmdjax.results import files
 
+BAD_INPUT = 2
 _NOT_CONVERGED = 3
 _DEMO_CLUSTER: dict[str, Any] = {
     **{"stars": 400, "log_age": 8.9, "feh": -0.05, "modulus_v": 8.3, "av": 0.3},
@@ -22,10 +22,8 @@ def fit(
     from rich.console import Console
 
     cmdjax.FitOptions(**options)
-    results = {(output / name).resolve() for name in files.RESULT}
-    for source in (catalog, options.get("field_sample")):
-        if source and source.resolve() in results:
-            raise InputError(f"The results would replace {source}. Choose another -o.")
+    inputs = catalog, options.get("field_sample")
+    files.require_spared(inputs, (output / name for name in files.RESULT))
     files.require_writable(output, overwrite)
 
     _keep_compiled_code()
@@ -33,6 +31,18 @@ def fit(
     result.save(output, plots=plots, overwrite=overwrite)
     Console().print(result)
     print(f"Results are in {output}")
+    return 0 if result.converged else _NOT_CONVERGED
+
+
+def batch(catalogs: list[Path], output: Path, **options: Any) -> int:
+    from cmdjax.batch.folders import TABLE
+    from cmdjax.batch.report import Status
+
+    _keep_compiled_code()
+    result = cmdjax.fit_batch(catalogs, output, **options)
+    print(f"{result}\nThe table is {output / TABLE}")
+    if result.statuses[Status.BAD_INPUT]:
+        return BAD_INPUT
     return 0 if result.converged else _NOT_CONVERGED
 
 

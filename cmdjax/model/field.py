@@ -1,5 +1,7 @@
 """The density of field stars and outliers: a broad, heavy-tailed blur of the data themselves."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 from scipy.special import gammaln, logsumexp, stdtr
@@ -96,7 +98,7 @@ def _log_parallax_density(parallaxes: Parallaxes, source: Parallaxes) -> Float[n
     return np.nan_to_num(log_student_t(distance, 1, _DEGREES_OF_FREEDOM) - np.log(width))
 
 
-def log_student_t(distance: np.ndarray, size: int | np.ndarray, dof: float) -> np.ndarray:
+def log_student_t(distance: Any, size: int | np.ndarray, dof: float) -> Any:
     """A unit Student-t's log density in ``size`` dimensions, at a squared distance."""
     constant = gammaln((dof + size) / 2) - gammaln(dof / 2) - size / 2 * np.log(dof * np.pi)
-    return constant - (dof + size) / 2 * np.log1p(distance / dof)
+    return constant - (dof + size) / 2 * distance.__array_namespace__().log1p(distance / dof)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+import jax
 
+
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Ingredients:
     """Each combination compiles to its own program."""

@@ -57,8 +57,8 @@ def place(
     row = population.segments[at.segment]
     on_track, in_field, _ = explain(population, row[None], stars, ingredients, at.t[None])
     member = jnp.asarray(track) != FIELD
-    # A field star has no mass here, so its latent is left a unit normal.
-    idle = in_field + jax.scipy.stats.norm.logpdf(z)
+    # A field star has no mass here, so its latent is left a unit normal. Padding has only that.
+    idle = jnp.where(jnp.any(stars.seen, axis=0), in_field, 0.0) + jax.scipy.stats.norm.logpdf(z)
     return Placed(
         jnp.where(member, on_track[0] + at.log_rate + jnp.log(width), idle),
         jnp.where(member, at.segment + _SHORT_OF_ONE * at.t, FIELD),
@@ -138,14 +138,14 @@ class Nearest(NamedTuple):
 
 def assign_tracks(problem: Problem, stars: Stars, parameters: Parameters) -> Assignment:
     """Each star's likeliest track at these parameters, such as a fit's means."""
-
-    @jax.jit
-    def weigh(problem: Problem, stars: Stars, parameters: Parameters) -> tuple[Array, Spans]:
-        tracks = families(parameters, problem)
-        population = populate(tracks, parameters, problem)
-        return all_pairs(population, stars, problem.ingredients)[1].T, Spans.of(tracks)
-
-    nearest = Nearest.of(*jax.device_get(weigh(problem, stars, parameters)))
+    nearest = Nearest.of(*jax.device_get(_weigh(problem, stars, parameters)))
     best, (star, nearby) = nearest.shares.argmax(axis=1), nearest.rows()
     track = np.where(nearest.shares.sum(axis=1) > 0.5, best, FIELD)
     return Assignment(track, star, nearby[np.arange(len(star)), best[star]].T)
+
+
+@jax.jit
+def _weigh(problem: Problem, stars: Stars, parameters: Parameters) -> tuple[Array, Spans]:
+    tracks = families(parameters, problem)
+    population = populate(tracks, parameters, problem)
+    return all_pairs(population, stars, problem.ingredients)[1].T, Spans.of(tracks)

@@ -1,6 +1,6 @@
 """Everything that a fit holds constant, apart from the stars."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -60,3 +60,8 @@ class Problem:
     offset_prior: OffsetPrior
     parallax_zero_point: Float[ArrayLike, " 2"]
     ingredients: Ingredients = field(metadata={"static": True})
+
+
+def on_device(problem: Problem) -> Problem:
+    """The models are there already, and stay one object, which a batch's clusters then share."""
+    return replace(jax.device_put(problem), models=problem.models)

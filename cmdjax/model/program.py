@@ -44,7 +44,6 @@ def joint_model(problem: Problem, stars: Stars, assignment: Assignment) -> None:
             z, assignment, population, smooth_ruler(tracks), stars, problem.ingredients
         )
         numpyro.deterministic("mass", placed.mass)
-        numpyro.deterministic("place", placed.place)
         numpyro.factor("stars", placed.log_density)
 
 

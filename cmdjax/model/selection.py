@@ -119,7 +119,9 @@ def selected_count(
     # To first order in the slope, which moves stars to one end of a segment that a limit cuts.
     brighter -= jnp.sign(change) * slope / 2 * brighter * (1 - brighter) * reach / (reach + 1)
     stars = jnp.exp(log_density + slope / 2) * (1 + slope**2 / 24)
-    return (stars * jnp.maximum(brighter[1] - brighter[0], 1e-12)).sum(axis=-1)
+    # A sum over the two limits, because XLA does not vectorise the difference of two slices.
+    between = jnp.tensordot(np.array([-1.0, 1.0]), brighter, 1, precision="highest")
+    return (stars * jnp.maximum(between, 1e-12)).sum(axis=-1)
 
 
 def _mean_distance(z: Float[Array, "*n"]) -> Float[Array, "*n"]:

@@ -16,8 +16,9 @@ from cmdjax.model.tracks import Kind, Traits
 from cmdjax.preparation import Prepared, parameter_ranges
 from cmdjax.results import verdict
 from cmdjax.results.fit import FORMAT_VERSION, Fit
-from cmdjax.samplers.density import CLUSTER_PARAMETERS, predict
+from cmdjax.samplers.density import CLUSTER_PARAMETERS
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
+from cmdjax.samplers.predictions import predict_one
 from cmdjax.samplers.run import Draws
 
 # Stars times draws. Past this, the saved draws are thinned; the summary still uses them all.
@@ -54,15 +55,16 @@ def assemble(
             f"Only one draw in {thin} is saved, and used for the table of stars, to spare memory."
         )
         findings.append(verdict.Finding(text, False))
+    converged = not any(finding.fatal for finding in findings)
     summary = {
-        "converged": not any(finding.fatal for finding in findings),
+        "converged": converged,
         "warnings": [finding.text for finding in sorted(findings, key=lambda f: not f.fatal)],
         "notes": list(prepared.catalog.notes),
         "n_stars": int(prepared.fitted.sum()),
         "parameters": statistics,
         "sampler": draws.chains.name,
         "evaluations": int(draws.history.statistics["n_steps"].sum()),
-        "evidence": draws.evidence(),
+        "evidence": draws.evidence() if converged else None,
     }
 
     def by_row(x: Any, unfitted: float = np.nan) -> np.ndarray:
@@ -214,7 +216,7 @@ def _tracks(draws: Draws) -> xr.Dataset:
 
     variables: dict[str, Any] = {}
     for name, space in spaces.items():
-        population, ends = jax.device_get(predict(centre, space))
+        population, ends = predict_one(centre, space)
         start, change = np.split(population.segments[:-1, :-2], 2, axis=1)
         variables[name] = (
             ("segment", "end", "measurement"),

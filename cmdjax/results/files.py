@@ -1,11 +1,12 @@
 """Writing files so that nothing is half written, and nothing is lost unasked."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cmdjax.errors import InputError
 
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
 SUMMARY = "summary.json"
 POSTERIOR = "posterior.nc"
 STARS = "stars.csv"
-PLOTS = ("cmd", "residuals", "corner", "trace")
+PICTURES = tuple(f"{name}.png" for name in ("cmd", "residuals", "corner", "trace"))
 # The summary comes last: a folder that has one holds a whole result.
-RESULT = (POSTERIOR, STARS, *(f"{name}.png" for name in PLOTS), SUMMARY)
+RESULT = (POSTERIOR, STARS, *PICTURES, SUMMARY)
+SCRATCH = ".cmdjax-"
 
 # What a spreadsheet would run as a formula. Signed numbers and coordinates are left alone.
 _FORMULA = re.compile(r"^(?=[=@\t\r]|[+-].*[^\d .+-])")
@@ -39,12 +41,20 @@ def require_writable(directory: Path, overwrite: bool, names: Sequence[str] = RE
         raise InputError(f"Cannot write into the folder {directory}: {error.strerror}.") from error
 
 
+def require_spared(inputs: Iterable[Any], outputs: Iterable[Path]) -> None:
+    """Refuse to write over a file that is to be read."""
+    results = {path.resolve() for path in outputs if path.exists()}
+    for source in inputs:
+        if isinstance(source, str | PathLike) and Path(source).expanduser().resolve() in results:
+            raise InputError(f"The results would replace {source}. Choose another -o.")
+
+
 @contextmanager
 def staged(directory: Path, overwrite: bool, names: Sequence[str] = RESULT) -> Iterator[Path]:
     """A scratch folder, whose files replace the named ones only once all are written."""
     require_writable(directory, overwrite, names)
     directory.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".cmdjax-", dir=directory) as scratch:
+    with TemporaryDirectory(prefix=SCRATCH, dir=directory) as scratch:
         yield Path(scratch)
         if len(names) > 1:
             (directory / names[-1]).unlink(missing_ok=True)
@@ -55,6 +65,6 @@ def staged(directory: Path, overwrite: bool, names: Sequence[str] = RESULT) -> I
                 (directory / name).unlink(missing_ok=True)
 
 
-def write_stars(stars: "DataFrame", path: Path) -> None:
-    ids = [_FORMULA.sub("'", name) for name in stars["id"]]
-    stars.assign(id=ids).to_csv(path, index=False, float_format="%.6g")
+def write_csv(table: "DataFrame", path: Path, text_columns: Sequence[str]) -> None:
+    text = {name: [_FORMULA.sub("'", cell) for cell in table[name]] for name in text_columns}
+    table.assign(**text).to_csv(path, index=False, float_format="%.6g", errors="replace")

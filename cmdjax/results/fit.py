@@ -89,16 +89,20 @@ class Fit:
             tree.to_netcdf(
                 staging / files.POSTERIOR, engine="h5netcdf", encoding={"/posterior": packed}
             )
-            files.write_stars(self.groups["stars"].to_dataframe(), staging / files.STARS)
+            files.write_csv(self.groups["stars"].to_dataframe(), staging / files.STARS, ["id"])
             (staging / files.SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n")
             if plots:
-                from cmdjax.results.plots import save_all
+                self.save_plots(staging)
 
-                # Minutes of sampling are not to be lost to a picture.
-                try:
-                    save_all(self.groups, self.converged, staging)
-                except Exception as error:
-                    warnings.warn(f"The plots could not all be drawn: {error!r}", stacklevel=2)
+    def save_plots(self, directory: str | PathLike[str]) -> None:
+        """Write only the plots, into a folder that exists."""
+        from cmdjax.results.plots import save_all
+
+        # Minutes of sampling are not to be lost to a picture.
+        try:
+            save_all(self.groups, self.converged, Path(directory))
+        except Exception as error:
+            warnings.warn(f"The plots could not all be drawn: {error!r}", stacklevel=2)
 
     def __rich__(self) -> Any:
         return text.report(self.summary)

@@ -1,6 +1,7 @@
 """The plots of a fit, drawn from its saved groups alone."""
 
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import xarray as xr
@@ -21,6 +22,8 @@ _SIZES = {"cmd": (6.5, 8), "residuals": (8, 4.5), "corner": (7.5, 7.5), "trace":
 _MODEL, _SINGLE, _BINARY, _DWARF, _FIELD = "#d1352b", "#20455e", "#4fa3d1", "#8a4fbf", "#a8a8a8"
 _UNUSED = "#e3c9a0"
 _INFRARED_NM = 1000
+# Matplotlib's threads share one parser of mathematical text.
+_DRAWING = Lock()
 
 
 def new_figure(name: str) -> Figure:
@@ -38,7 +41,8 @@ def save_all(groups: Groups, converged: bool, directory: Path) -> None:
         figure.subplots_adjust(
             left=0.12, right=0.97, bottom=0.12 if size[1] < 5 else 0.08, top=0.93
         )
-        draw(name, groups, converged, figure).savefig(directory / f"{name}.png", dpi=120)
+        with _DRAWING:
+            draw(name, groups, converged, figure).savefig(directory / f"{name}.png", dpi=120)
 
 
 def draw(name: str, groups: Groups, converged: bool, figure: Figure) -> Figure:

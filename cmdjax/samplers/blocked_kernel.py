@@ -12,8 +12,8 @@ from cmdjax.model.latent import Placed, place
 from cmdjax.model.population import Population
 from cmdjax.model.ruler import Ruler, mass_ruler
 from cmdjax.model.stars import Stars
-from cmdjax.samplers.density import Space, log_prior
-from cmdjax.samplers.track_choices import TrackChoices, lay_out, of_track, where
+from cmdjax.samplers.density import Space, lay_out, log_prior
+from cmdjax.samplers.track_choices import TrackChoices, of_track, where
 
 # Steps of nearly one size, either way, waste no proposal on a tiny move (Yang and Rodriguez 2013).
 _STEP_CENTRE = 0.95
@@ -61,7 +61,7 @@ class MetropolisState(NamedTuple):
 
 
 class BlockedMetropolis(MCMCKernel):
-    """One sweep moves each parameter in turn, then all masses at once, then all tracks.
+    """One sweep moves all masses at once, then all tracks, then each parameter in turn.
 
     Its one model argument is the gain with which step sizes adapt; it is valid when that is 0.
     """

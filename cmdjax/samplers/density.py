@@ -1,7 +1,8 @@
 """The NumPyro program as a density over one unconstrained vector, and its compiled stages."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +12,12 @@ from numpyro.handlers import substitute
 from numpyro.infer.util import log_density as program_log_density
 
 from cmdjax.model.likelihood import PairList
-from cmdjax.model.population import Population, populate, segment_ends
+from cmdjax.model.population import Population, populate
 from cmdjax.model.priors import SCALE_ERRORS, Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.program import cluster_model, nuisance_shapes, sample_parameters
-from cmdjax.model.tracks import Traits, families
-from cmdjax.stage import stage
+from cmdjax.model.tracks import Family, families
+from cmdjax.stage import Stage
 
 CLUSTER_PARAMETERS = ("log_age", "feh", "modulus", "modulus_v", "a_v")
 _BATCH = 512
@@ -85,33 +86,37 @@ def parameters_of(point: Float[Array, " dim"], space: Space) -> Parameters:
     return substitute(sample_parameters, sites_at(point, space)[0])(space.problem)
 
 
-def log_prior(point: Float[Array, " dim"], space: Space) -> Float[Array, ""]:
+def log_density(
+    program: Callable[..., Any],
+    point: Float[Array, " dim"],
+    space: Space,
+    *data: Any,
+    **latents: Array,
+) -> Float[Array, ""]:
+    """A NumPyro program's density at a point, and at any sites that the point leaves out."""
     sites, log_jacobian = sites_at(point, space)
-    return program_log_density(sample_parameters, (space.problem,), {}, sites)[0] + log_jacobian
+    return (
+        program_log_density(program, (space.problem, *data), {}, sites | latents)[0] + log_jacobian
+    )
+
+
+def log_prior(point: Float[Array, " dim"], space: Space) -> Float[Array, ""]:
+    return log_density(sample_parameters, point, space)
 
 
 def log_posterior(point: Float[Array, " dim"], space: Space, pairs: PairList) -> Float[Array, ""]:
     """With the masses integrated out. Its own integral is the evidence."""
-    sites, log_jacobian = sites_at(point, space)
-    return program_log_density(cluster_model, (space.problem, pairs), {}, sites)[0] + log_jacobian
+    return log_density(cluster_model, point, space, pairs)
 
 
-@stage
-def predict(
-    point: Float[Array, " dim"], space: Space
-) -> tuple[Population, Float[Array, "2 segment trait"]]:
-    """The population at a point, and the `Traits` at the start and the end of each segment."""
+def lay_out(point: Float[Array, " dim"], space: Space) -> tuple[Population, tuple[Family, Family]]:
     parameters = parameters_of(point, space)
     tracks = families(parameters, space.problem)
-
-    def at_nodes(traits: Traits, shape: tuple[int, ...]) -> Float[Array, "track node trait"]:
-        return jnp.stack([jnp.broadcast_to(trait, shape) for trait in traits], axis=-1)
-
-    ends = segment_ends([at_nodes(family.traits, family.log_density.shape) for family in tracks])
-    return populate(tracks, parameters, space.problem), jnp.stack(ends)
+    return populate(tracks, parameters, space.problem), tracks
 
 
-_parameter_batch = stage(jax.vmap(parameters_of, (0, None)))
+value_and_gradient = Stage(jax.value_and_grad(log_posterior))
+_parameter_batch = Stage(jax.vmap(parameters_of, (0, None)))
 
 
 def parameters_at(points: Float[np.ndarray, "*n dim"], space: Space) -> dict[str, np.ndarray]:

@@ -6,8 +6,9 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from cmdjax.samplers.chains import Chains, History, Start
+from cmdjax.samplers.chains import History, Start
 from cmdjax.samplers.trajectory import Tuning
+from cmdjax.samplers.walking import WalkingChains
 
 _SMALLEST_STEP = 1e-3
 # In many dimensions, a turn is detected only after a doubling that is mostly wasted.
@@ -16,7 +17,7 @@ SHORT_REACH = 2.3
 _WARM_UP = ((20, 0.6), (45, 0.3), (25, 0.2))
 
 
-class HamiltonianChains(Chains):
+class HamiltonianChains(WalkingChains):
     """Chains whose states also have a ``step_size``."""
 
     reach = SHORT_REACH
@@ -36,12 +37,12 @@ class HamiltonianChains(Chains):
             self.stuck = not step_size > _SMALLEST_STEP
             history = jax.tree.map(lambda x: x[:, 5:], history)
 
-    def successor(self, history: History, pair_error: float) -> Chains | None:
+    def retune(self, history: History, pair_error: float, mixed: bool) -> bool:
         if self.stuck or not history.diverges:
-            return None
+            return False
         self.acceptance = 1 - (1 - self.acceptance) / 2.5
         self.warm_up(history)
-        return self
+        return True
 
     @abstractmethod
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
@@ -49,6 +50,10 @@ class HamiltonianChains(Chains):
 
     def _tuning(self, gain: float) -> Tuning:
         return Tuning(self.axes, *np.array([self.acceptance, gain, self.reach]))
+
+    def _unwhitened(self, slopes: Float[np.ndarray, "n dim"]) -> Float[np.ndarray, "n dim"]:
+        """Gradients, from their components along the axes."""
+        return np.linalg.solve(self.axes.T, slopes.T).T
 
     def _learn(self, history: History) -> None:
         gradients = np.concatenate(np.asarray(history.gradient))

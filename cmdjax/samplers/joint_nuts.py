@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt32
-from numpyro.infer.util import log_density as program_log_density
+from jaxtyping import Array, Float, Int
 
 from cmdjax.model.latent import Placed, place_centred
 from cmdjax.model.program import joint_model
 from cmdjax.model.ruler import smooth_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.samplers.chains import History, Start
-from cmdjax.samplers.density import Space, sites_at
+from cmdjax.samplers.density import Space, lay_out, log_density
 from cmdjax.samplers.hamiltonian import HamiltonianChains
 from cmdjax.samplers.recording import record, recorded
-from cmdjax.samplers.track_choices import TrackChoices, lay_out, list_choices, where
+from cmdjax.samplers.seeds import Seed
+from cmdjax.samplers.track_choices import TrackChoices, list_choices, where
 from cmdjax.samplers.trajectory import State, Tuning, times, transition
-from cmdjax.stage import stage
+from cmdjax.stage import Stage
 
 _TRACK_MOVES = 2
 
@@ -43,38 +43,35 @@ class JointNutsChains(HamiltonianChains):
     def __init__(self, start: Start, rng: np.random.Generator) -> None:
         super().__init__(start, rng)
         self._cover(self.territory())
-        count, track = self.finder.count, self.target.choices.likeliest()
-        step_size = np.float64((len(self.axes) + count) ** -0.25)
+        track = self.target.choices.likeliest()
+        step_size = np.float64((len(self.axes) + len(track)) ** -0.25)
         self.states = [
-            _Chain(point, np.float64(0), np.zeros(count), track, step_size) for point in self.points
+            _Chain(point, np.float64(0), np.zeros(len(track)), track, step_size)
+            for point in self.points
         ]
 
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
-        choices = list_choices(points, self.space, self.finder)
-        self.target = _Target(self.space, jax.device_put(self.finder.stars), choices)
+        self.target = _Target(self.space, *list_choices(points, self.space, self.finder))
 
     def _moved(self, state: _Chain, point: Float[np.ndarray, " dim"]) -> _Chain:
         value = _evaluate(point, state.z, state.track, self.target)
         return state._replace(point=point, log_density=np.asarray(value))
 
-    def _block(
-        self, state: _Chain, count: int, gain: float, seed: np.ndarray
-    ) -> tuple[_Chain, History]:
+    def _block(self, state: _Chain, count: int, gain: float, seed: Seed) -> tuple[_Chain, History]:
         last, block = _joint_block(seed, state, count, self._tuning(gain), self.target)
         history = recorded(block, count)
-        gradients = np.linalg.solve(self.axes.T, history.gradient.T).T
+        gradients = self._unwhitened(history.gradient)
         return jax.device_get(last), history._replace(gradient=gradients)
 
 
 def _log_density(
     point: Float[Array, " dim"], z: Float[Array, " star"], track: Int[Array, " star"], on: _Target
 ) -> Float[Array, ""]:
-    sites, log_jacobian = sites_at(point, on.space)
-    arguments = on.space.problem, on.stars, on.choices.assignment(track)
-    return program_log_density(joint_model, arguments, {}, sites | {"mass_z": z})[0] + log_jacobian
+    assignment = on.choices.assignment(track)
+    return log_density(joint_model, point, on.space, on.stars, assignment, mass_z=z)
 
 
-_evaluate = stage(_log_density)
+_evaluate = Stage(_log_density)
 
 
 def _change_tracks(chain: _Chain, on: _Target, key: Array) -> tuple[Int[Array, " star"], Placed]:
@@ -95,9 +92,9 @@ def _change_tracks(chain: _Chain, on: _Target, key: Array) -> tuple[Int[Array, "
     return jax.lax.fori_loop(0, 1 + moves, move, (chain.track, unknown))
 
 
-@stage
+@Stage
 def _joint_block(
-    seed: UInt32[Array, " 2"], first: _Chain, count: Int[Array, ""], tuning: Tuning, on: _Target
+    seed: Seed, first: _Chain, count: Int[Array, ""], tuning: Tuning, on: _Target
 ) -> tuple[_Chain, History]:
     """Its gradients are along the axes."""
     size = len(first.point)

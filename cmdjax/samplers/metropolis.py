@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int
 
 from cmdjax.model.latent import best_frame
 from cmdjax.model.ruler import mass_ruler
@@ -17,11 +17,13 @@ from cmdjax.samplers.blocked_kernel import (
     MetropolisState,
     regressors,
 )
-from cmdjax.samplers.chains import Chains, History, Start
-from cmdjax.samplers.density import Space
+from cmdjax.samplers.chains import History, Start
+from cmdjax.samplers.density import Space, lay_out
 from cmdjax.samplers.recording import record, recorded
-from cmdjax.samplers.track_choices import TrackChoices, lay_out, list_choices
-from cmdjax.stage import stage
+from cmdjax.samplers.seeds import Seed
+from cmdjax.samplers.track_choices import TrackChoices, list_choices
+from cmdjax.samplers.walking import WalkingChains
+from cmdjax.stage import Stage
 
 # Where sweeps are short, several make one draw, which spares memory and the stars' table.
 _MOVES_PER_DRAW = 20
@@ -41,7 +43,7 @@ class _Target(NamedTuple):
     decorrelation: Decorrelation
 
 
-class MetropolisChains(Chains):
+class MetropolisChains(WalkingChains):
     name = "metropolis"
 
     def __init__(self, start: Start, rng: np.random.Generator, decorrelate: bool = True) -> None:
@@ -64,8 +66,7 @@ class MetropolisChains(Chains):
             offsets, memory = self.offsets(history), _MEMORY * len(self.axes)
             scatter = memory * self.axes @ self.axes.T + offsets.T @ offsets
             self.axes = np.linalg.cholesky(scatter / (memory + len(offsets)))
-        choices = list_choices(points[: len(points) // 2], self.space, self.finder)
-        setting = self.space, jax.device_put(self.finder.stars), choices
+        setting = self.space, *list_choices(points[: len(points) // 2], self.space, self.finder)
         frames = thread_map(lambda point: _best_masses(point, *setting, self.decorrelate), points)
         self.target = _Target(*setting, jax.device_put(self._regress(points, frames)))
 
@@ -98,13 +99,13 @@ class MetropolisChains(Chains):
         return state._replace(point=point, log_density=np.asarray(value))
 
     def _block(
-        self, state: MetropolisState, count: int, gain: float, seed: np.ndarray
+        self, state: MetropolisState, count: int, gain: float, seed: Seed
     ) -> tuple[MetropolisState, History]:
         last, block = _sweeps(seed, state, count, np.float64(gain), self.target)
         return jax.device_get(last), recorded(block, count)
 
 
-@stage
+@Stage
 def _best_masses(
     point: Float[Array, " dim"],
     space: Space,
@@ -125,15 +126,15 @@ def _best_masses(
     return centre.T, width.T, ruler.start[0]
 
 
-@stage
+@Stage
 def _evaluate(point: Float[Array, " dim"], state: MetropolisState, on: _Target) -> Float[Array, ""]:
     prior, placed = BlockedMetropolis(*on).evaluate(point, state)
     return prior + placed.log_density.sum()
 
 
-@stage
+@Stage
 def _sweeps(
-    seed: UInt32[Array, " 2"],
+    seed: Seed,
     first: MetropolisState,
     count: Int[Array, ""],
     gain: Float[Array, ""],

@@ -1,6 +1,7 @@
 """Climbing from the search's candidates to the posterior's modes, and measuring their shape."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,8 +11,13 @@ from scipy.optimize import minimize
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.problem import Problem
 from cmdjax.parallel import thread_map
-from cmdjax.samplers.density import Space, dimension, free_parameters, parameters_at
-from cmdjax.samplers.nuts_block import value_and_gradient
+from cmdjax.samplers.density import (
+    Space,
+    dimension,
+    free_parameters,
+    parameters_at,
+    value_and_gradient,
+)
 from cmdjax.samplers.pairs import PairFinder
 
 _FIRST_WIDTH = 0.02
@@ -26,6 +32,10 @@ _WEIGHTLESS = 6.0
 _MOST_MODES = 4
 _HOPS = {"log_age": (-0.25, -0.12, 0.12, 0.25), "feh": (-0.2, 0.2)}
 _MOST_HOPS = 3
+
+# The log posterior and its gradient, at a point.
+Gradient = Callable[[Any, Space, PairList], tuple[Any, Any]]
+_Surface = Callable[[np.ndarray], tuple[Any, Any]]
 
 
 class Mode(NamedTuple):
@@ -49,39 +59,51 @@ class Mode(NamedTuple):
         return np.sqrt((offsets @ precision * offsets).sum(axis=-1))
 
 
+class _Terrain(NamedTuple):
+    space: Space
+    finder: PairFinder
+    gradient: Gradient
+
+    def near(self, points: list[np.ndarray]) -> _Surface:
+        """The log posterior and its gradient, on a pair list that covers these points."""
+        pairs = self.finder.cover(np.array(points), self.space).pairs
+        return lambda point: self.gradient(point, self.space, pairs)
+
+
 def find_modes(
     candidates: Float[np.ndarray, "candidate free"],
     problem: Problem,
     finder: PairFinder,
     rng: np.random.Generator,
+    gradient: Gradient = value_and_gradient,
 ) -> tuple[list[Mode], Space]:
     """The distinct modes that may hold weight, the highest first, and coordinates that suit it."""
     free = candidates.shape[1]
     widths = np.full(dimension(problem), _FIRST_NUISANCE_WIDTH)
     widths[:free] = _FIRST_WIDTH
-    space = Space(problem, jax.device_put(widths[:free] / 4))
+    terrain = _Terrain(Space(problem, jax.device_put(widths[:free] / 4)), finder, gradient)
 
     start = np.concatenate([candidates[0], np.zeros(len(widths) - free)])
-    first = _climb(Mode(start, np.diag(widths)), space, finder, rng)
+    first = _climb(Mode(start, np.diag(widths)), terrain, rng)
     # Near a bound, the posterior is closest to Gaussian when the bend is as wide as it is.
     for _ in range(2):
-        values = parameters_at(first.draw(200, rng), space)
+        values = parameters_at(first.draw(200, rng), terrain.space)
         spread = np.maximum([values[name].std() for name in free_parameters(problem)], 1e-4)
-        if (np.abs(np.log2(spread / np.asarray(space.softness))) < 1).all():
+        if (np.abs(np.log2(spread / np.asarray(terrain.space.softness))) < 1).all():
             break
-        space = Space(problem, jax.device_put(spread))
-        first = _climb(first, space, finder, rng)
+        terrain = terrain._replace(space=Space(problem, jax.device_put(spread)))
+        first = _climb(first, terrain, rng)
 
     modes, starts = [first], list(candidates[1:])
     for _ in range(_MOST_HOPS):
         best = modes[0]
-        modes = _explore([*starts, *_neighbours(best, problem)], modes, space, finder, rng)
+        modes = _explore([*starts, *_neighbours(best, problem)], modes, terrain, rng)
         starts = []
         if modes[0].log_peak < best.log_peak + 1:
             break
     # Jumps between modes are accepted only if their centres are precise.
-    polished = thread_map(lambda mode: _slide(mode, space, finder), modes[1 : _MOST_MODES + 1])
-    return _distinct([modes[0], *polished], free)[:_MOST_MODES], space
+    polished = thread_map(lambda mode: _slide(mode, terrain), modes[1 : _MOST_MODES + 1])
+    return _distinct([modes[0], *polished], free)[:_MOST_MODES], terrain.space
 
 
 def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:
@@ -100,23 +122,20 @@ def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]
 def _explore(
     starts: list[Float[np.ndarray, " free"]],
     modes: list[Mode],
-    space: Space,
-    finder: PairFinder,
+    terrain: _Terrain,
     rng: np.random.Generator,
 ) -> list[Mode]:
     """Add the modes above the starts, if they turn out new and high."""
-    best, free = modes[0], np.size(space.softness)
+    best, free = modes[0], np.size(terrain.space.softness)
 
     def slide_from(start: np.ndarray) -> Mode:
-        return _slide(
-            best._replace(centre=np.concatenate([start, best.centre[free:]])), space, finder
-        )
+        return _slide(best._replace(centre=np.concatenate([start, best.centre[free:]])), terrain)
 
     for found in sorted(thread_map(slide_from, starts), key=lambda mode: -mode.log_peak):
         if not _redundant(found, modes, free, _WEIGHTLESS + 2):
             # The best mode's axes serve the lesser ones, which only need a centre.
             if found.log_peak > modes[0].log_peak + 1:
-                found = _climb(found, space, finder, rng)
+                found = _climb(found, terrain, rng)
             modes = _distinct([*modes, found], free)
     return modes
 
@@ -137,38 +156,36 @@ def _redundant(mode: Mode, others: list[Mode], free: int, margin: float) -> bool
     )
 
 
-def _climb(mode: Mode, space: Space, finder: PairFinder, rng: np.random.Generator) -> Mode:
+def _climb(mode: Mode, terrain: _Terrain, rng: np.random.Generator) -> Mode:
     """Alternate between listing pairs, measuring curvature and quasi-Newton steps.
 
     A list understates the density away from where it was made, so every round is uphill.
     """
     for _ in range(_MOST_ROUNDS):
-        pairs = finder.cover([mode.centre, *mode.draw(2, rng)], space).pairs
-        axes, reshaped = _measure_axes(mode, space, pairs)
-        mode, gain = _ascend(mode._replace(axes=axes), space, pairs)
+        surface = terrain.near([mode.centre, *mode.draw(2, rng)])
+        axes, reshaped = _measure_axes(mode, surface)
+        mode, gain = _ascend(mode._replace(axes=axes), surface)
         if gain < _SETTLED_GAIN and not reshaped:
             break
     return mode
 
 
-def _slide(mode: Mode, space: Space, finder: PairFinder) -> Mode:
+def _slide(mode: Mode, terrain: _Terrain) -> Mode:
     """Climb with the axes that the mode came with."""
     for _ in range(_MOST_ROUNDS // 3):
-        mode, gain = _ascend(mode, space, finder.cover([mode.centre], space).pairs)
+        mode, gain = _ascend(mode, terrain.near([mode.centre]))
         if gain < 6 * _SETTLED_GAIN:
             break
     return mode
 
 
-def _measure_axes(
-    mode: Mode, space: Space, pairs: PairList
-) -> tuple[Float[np.ndarray, "dim dim"], bool]:
+def _measure_axes(mode: Mode, surface: _Surface) -> tuple[Float[np.ndarray, "dim dim"], bool]:
     """New axes from the gradient's change over one sd, and whether they differ much from the old.
 
     The Hessian at a point feels every corner of the tracks, and may not even be definite.
     """
     probes = mode.centre + np.concatenate([mode.axes.T, -mode.axes.T])
-    gradients = thread_map(lambda point: value_and_gradient(point, space, pairs)[1], probes)
+    gradients = thread_map(lambda point: surface(point)[1], probes)
     ahead, behind = np.split(np.array(gradients, float), 2)
     curvature = (behind - ahead) @ mode.axes / 2
     stiffness, turn = np.linalg.eigh((curvature + curvature.T) / 2)
@@ -179,14 +196,13 @@ def _measure_axes(
     return axes, bool(np.abs(np.log2(change)).max() > 1)
 
 
-def _ascend(mode: Mode, space: Space, pairs: PairList) -> tuple[Mode, float]:
+def _ascend(mode: Mode, surface: _Surface) -> tuple[Mode, float]:
     def cost(step: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = value_and_gradient(mode.centre + mode.axes @ step, space, pairs)
-        return -float(value), -np.asarray(gradient) @ mode.axes
+        value, gradient = jax.device_get(surface(mode.centre + mode.axes @ step))
+        return -float(value), -gradient @ mode.axes
 
     still = np.zeros_like(mode.centre)
     options = {"maxfun": 40, "gtol": 0.05, "maxls": 8}
     found = minimize(cost, still, jac=True, method="L-BFGS-B", options=options)
-    return Mode(mode.centre + mode.axes @ found.x, mode.axes, -found.fun), cost(still)[
-        0
-    ] - found.fun
+    gain = cost(still)[0] - found.fun
+    return Mode(mode.centre + mode.axes @ found.x, mode.axes, -found.fun), gain

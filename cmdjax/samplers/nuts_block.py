@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, Int
 
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.population import LOG_NOTHING
 from cmdjax.samplers.density import Space, log_posterior
 from cmdjax.samplers.recording import record, recorded
+from cmdjax.samplers.seeds import Seed
 from cmdjax.samplers.trajectory import State, Tuning, times, transition
-from cmdjax.stage import stage
+from cmdjax.stage import Stage
 
 
 class Chain(NamedTuple):
@@ -22,9 +23,9 @@ class Chain(NamedTuple):
     step_size: Any
 
 
-@stage
+@Stage
 def nuts_block(
-    seed: UInt32[Array, " 2"],
+    seed: Seed,
     start: Chain,
     count: Int[Array, ""],
     tuning: Tuning,

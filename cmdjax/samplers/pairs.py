@@ -1,20 +1,22 @@
 """Choosing the (star, segment) pairs that matter over a region of the posterior."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
+from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.likelihood import Chunk, PairList, all_pairs
-from cmdjax.model.population import LOG_NOTHING, Population
-from cmdjax.model.problem import Problem
+from cmdjax.model.population import LOG_NOTHING
 from cmdjax.model.stars import Stars
 from cmdjax.parallel import Result, thread_map
-from cmdjax.samplers.density import Space, predict
-from cmdjax.stage import stage
+from cmdjax.samplers.density import Space
+from cmdjax.samplers.predictions import Predictions, in_groups, predict
+from cmdjax.stage import Stage
 
 # A chunk stays in cache at this size. Not a power of two, so that its rows do not evict each other.
 ROWS = 112
@@ -32,15 +34,20 @@ class Listing(NamedTuple):
     first_rows: Int[np.ndarray, " star"]
 
 
-@stage
+@Stage
 def _weigh_block(
-    population: Population,
-    stars: Stars,
-    largest_share: Float[Array, "segment row"],
-    problem: Problem,
-) -> tuple[Float[Array, " row"], Float[Array, "segment row"]]:
-    total, share = all_pairs(population, stars, problem.ingredients)
-    return total, jnp.maximum(largest_share, share)
+    predicted: Predictions, stars: Stars, ingredients: Ingredients
+) -> tuple[Float[Array, "point row"], Float[Array, "segment row"]]:
+    """Each star's log likelihood at each point, and each segment's largest log share in it."""
+
+    def weigh(index: Int[Array, ""], so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+        population = jax.tree.map(lambda x: x[index], predicted.populations)
+        total, share = all_pairs(population, stars, ingredients)
+        return so_far[0].at[index].set(total), jnp.maximum(so_far[1], share)
+
+    points, _, segments, _ = predicted.ends.shape
+    blank = jnp.zeros((points, ROWS)), jnp.full((segments, ROWS), LOG_NOTHING, float)
+    return jax.lax.fori_loop(0, predicted.filled, weigh, blank)
 
 
 class PairFinder:
@@ -53,14 +60,13 @@ class PairFinder:
         self._blocks = jax.device_put([stars.take(block) for block in padded.reshape(-1, ROWS)])
 
     def cover(
-        self, points: Iterable[np.ndarray], space: Space, thoroughness: float = 1.0
+        self, points: Float[ArrayLike, "point dim"], space: Space, thoroughness: float = 1.0
     ) -> Listing:
         """List each pair that matters at any of the points."""
         left_out = _LEFT_OUT if space.problem.ingredients.field else _LEFT_OUT_WITHOUT_FIELD
         threshold = np.log(left_out / thoroughness / self.count)
 
         def choose(shares: Float[np.ndarray, "row segment"]) -> list[np.ndarray]:
-
             rows = np.clip(-(-(shares > threshold).sum(axis=1) // SLOTS), 1, ROWS)
             ranked = np.argsort(-shares, axis=1)
             # Spare slots take the next best segments, then the empty one.
@@ -70,40 +76,39 @@ class PairFinder:
                 for best, n in zip(ranked, rows, strict=True)
             ]
 
-        populations = [predict(point, space)[0] for point in points]
-        chosen = [rows for block in self.by_block(choose, populations, space) for rows in block]
-        return _pack(chosen[: self.count], self.stars, len(populations[0].segments) - 1)
+        predictions = [predict(group, space) for group in in_groups(points)]
+        chosen = [rows for block in self.by_block(choose, predictions, space) for rows in block]
+        return _pack(chosen[: self.count], self.stars, predictions[0].ends.shape[2])
 
     def by_block(
-        self, digest: Callable[[np.ndarray], Result], populations: list[Population], space: Space
+        self, digest: Callable[[np.ndarray], Result], predictions: list[Predictions], space: Space
     ) -> list[Result]:
-        """Digest each block's (star, segment) log shares, the largest over the populations.
+        """Digest each block's (star, segment) log shares, the largest over the predictions.
 
         The last block is padded with repeats of the last star.
         """
         return thread_map(
-            lambda block: digest(_weigh(populations, block, space)[1].T), self._blocks
+            lambda block: digest(_weigh(predictions, block, space)[1].T), self._blocks
         )
 
     def log_likelihoods(
-        self, points: Iterable[np.ndarray], space: Space
+        self, points: Float[ArrayLike, "point dim"], space: Space
     ) -> Float[np.ndarray, "point star"]:
         """Each star's log likelihood over all pairs."""
-        populations = [predict(point, space)[0] for point in points]
-        blocks = thread_map(lambda block: _weigh(populations, block, space)[0], self._blocks)
+        predictions = [predict(group, space) for group in in_groups(points)]
+        blocks = thread_map(lambda block: _weigh(predictions, block, space)[0], self._blocks)
         return np.concatenate(blocks, axis=1, dtype=float)[:, : self.count]
 
 
 def _weigh(
-    populations: list[Population], block: Stars, space: Space
+    predictions: list[Predictions], block: Stars, space: Space
 ) -> tuple[Float[np.ndarray, "point row"], Float[np.ndarray, "segment row"]]:
-    segments = populations[0].segments
-    shares = jax.device_put(np.full((len(segments) - 1, ROWS), LOG_NOTHING, segments.dtype))
-    totals = []
-    for population in populations:
-        total, shares = _weigh_block(population, block, shares, space.problem)
-        totals.append(total)
-    return np.array(totals), np.asarray(shares)
+    totals, shares = [], []
+    for predicted in predictions:
+        total, share = jax.device_get(_weigh_block(predicted, block, space.problem.ingredients))
+        totals.append(total[: int(np.asarray(predicted.filled))])
+        shares.append(share)
+    return np.concatenate(totals), reduce(np.maximum, shares)
 
 
 def _pack(chosen: list[Int[np.ndarray, "row slot"]], stars: Stars, empty: int) -> Listing:
@@ -114,8 +119,8 @@ def _pack(chosen: list[Int[np.ndarray, "row slot"]], stars: Stars, empty: int) -
             end += -end % ROWS
         first_rows[star], end = end, end + len(rows)
 
-    used = -(-end // ROWS)
-    total = _CAPACITIES[np.searchsorted(_CAPACITIES, used)] * ROWS
+    used = np.int32(-(-end // ROWS))
+    total = used * ROWS
     lengths = np.array([len(rows) for rows in chosen])
     star_of = np.repeat(np.arange(len(chosen)), lengths)
     filled = first_rows[star_of] + np.arange(len(star_of)) - (np.cumsum(lengths) - lengths)[star_of]
@@ -130,4 +135,11 @@ def _pack(chosen: list[Int[np.ndarray, "row slot"]], stars: Stars, empty: int) -
         owner.reshape(-1, ROWS) % ROWS,
         counts.reshape(-1, ROWS),
     )
-    return Listing(jax.device_put(PairList(chunks, np.asarray(used))), first_rows)
+    capacity = _CAPACITIES[np.searchsorted(_CAPACITIES, used)]
+
+    def padded(part: np.ndarray) -> np.ndarray:
+        whole = np.zeros((capacity, *part.shape[1:]), jax.dtypes.canonicalize_dtype(part.dtype))
+        whole[:used] = part
+        return whole
+
+    return Listing(PairList(jax.device_put(jax.tree.map(padded, chunks)), used), first_rows)

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, UInt32
+from jaxtyping import Array, Int
+
+from cmdjax.samplers.seeds import Seed, key_of
 
 BLOCK = 128
 
@@ -17,10 +19,10 @@ def record(
     step: Callable[[Carry, Array], tuple[Carry, Any]],
     first: Carry,
     count: Int[Array, ""],
-    seed: UInt32[Array, " 2"],
+    seed: Seed,
 ) -> tuple[Carry, Any]:
     """``lax.scan`` over random keys, for any ``count`` up to `BLOCK` in one compiled program."""
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    key = key_of(seed)
     step = jax.jit(step)
 
     def fill(index: Int[Array, ""], both: tuple[Carry, Any]) -> tuple[Carry, Any]:

@@ -1,18 +1,16 @@
 """From a problem to draws: search, climb, warm up, then sample until the target is met."""
 
 import time
-from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from cmdjax.grids import ModelTables
-from cmdjax.model.problem import Problem
-from cmdjax.model.stars import Stars
+from cmdjax.model.problem import on_device
 from cmdjax.model.tracks import Traits
 from cmdjax.options import FitOptions
+from cmdjax.preparation import Prepared
+from cmdjax.progress import Report
 from cmdjax.samplers.chains import CHAINS, PAIR_ERROR_LIMIT, Chains, History, Start, join
 from cmdjax.samplers.density import CLUSTER_PARAMETERS, parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
@@ -26,9 +24,6 @@ from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.search import search
 from cmdjax.samplers.star_draws import describe_places, draw_stars
 
-# Called with what is going on, and how much of the sampling is done, from 0 to 1.
-Report = Callable[[str, float], None]
-
 R_HAT_LIMIT = 1.01
 HIDDEN_R_HAT_LIMIT = 1.05
 DRAWS_PER_ESS_LIMIT = 40
@@ -37,7 +32,7 @@ _LONG_ENOUGH_TO_TELL = 600
 _ATTEMPTS = 3
 # Draws of each chain for one effective draw.
 _SLOW_MIXING = 0.6
-_SAMPLERS: dict[str, Callable[..., Chains]] = {
+_SAMPLERS: dict[str, type[Chains]] = {
     sampler.name: sampler
     for sampler in (NutsChains, JointNutsChains, MetropolisChains, IndependenceChains)
 }
@@ -51,6 +46,7 @@ class Draws(NamedTuple):
     parameters: dict[str, Float[np.ndarray, "chain draw *shape"]]
     mode: Int[np.ndarray, "chain draw"]
     check: PairCheck
+    mixed: bool
     seconds: float
     cpu_seconds: float
 
@@ -63,7 +59,9 @@ class Draws(NamedTuple):
         )
         if listing:
             return draw_stars(points, space, listing, rng)[0]
-        return describe_places(points, np.asarray(self.history.place)[:, ::thin], space)
+        return describe_places(
+            points, np.asarray(self.history.place)[:, ::thin, : self.chains.finder.count], space
+        )
 
     def evidence(self) -> dict[str, float] | None:
         """The log of the marginal likelihood and its error, if the sampler gives it."""
@@ -75,30 +73,36 @@ class Draws(NamedTuple):
 
 
 def find_start(
-    problem: Problem, stars: Stars, tables: ModelTables, rng: np.random.Generator, report: Report
+    prepared: Prepared, options: FitOptions, rng: np.random.Generator, report: Report
 ) -> Start:
     """The posterior's modes, from which every sampler starts."""
     report("Searching the prior", 0.0)
-    candidates = search(problem, stars, tables, rng)
+    candidates = search(prepared.problem, prepared.stars, prepared.tables, rng)
     report("Climbing to the best fit", 0.0)
-    finder = PairFinder(stars)
-    return Start(*find_modes(candidates, jax.device_put(problem), finder, rng), finder)
+    finder, gradient = PairFinder(prepared.stars), _SAMPLERS[options.sampler].gradient
+    return Start(
+        *find_modes(candidates, on_device(prepared.problem), finder, rng, gradient), finder
+    )
 
 
 def sample_posterior(
     start: Start, options: FitOptions, rng: np.random.Generator, report: Report
 ) -> Draws:
     """Draw until every cluster parameter has the bulk ESS asked for, or a cap is reached."""
-    report("Warming up", 0.0)
     switches = {} if options.decorrelation else {"decorrelate": False}
-    chains = _SAMPLERS[options.sampler](start, rng, **switches)
+    draws = _last_attempt(_SAMPLERS[options.sampler](start, rng, **switches), options.ess, report)
+    other = draws.chains.fallback(draws.history, draws.mixed)
+    return _last_attempt(other, options.ess, report) if other else draws
+
+
+def _last_attempt(chains: Chains, ess: int, report: Report) -> Draws:
+    report("Warming up", 0.0)
     chains.warm_up()
     for _ in range(_ATTEMPTS - 1):
-        draws = _sample(chains, options.ess, True, report)
-        if not (successor := chains.successor(draws.history, draws.check.error)):
+        draws = _sample(chains, ess, True, report)
+        if not chains.retune(draws.history, draws.check.error, draws.mixed):
             return draws
-        chains = successor
-    return _sample(chains, options.ess, False, report)
+    return _sample(chains, ess, False, report)
 
 
 def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws:
@@ -109,13 +113,12 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
     while True:
         check = None
         least_ess, worst_r_hat = _mixing(parameters)
-        settled = least_ess >= ess and worst_r_hat <= R_HAT_LIMIT
+        mixed = least_ess >= ess and worst_r_hat <= R_HAT_LIMIT
+        mixed = mixed and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT
         report("Sampling", min(least_ess / ess, 1.0))
         length = history.point.shape[1]
         hopeless = length > _LONG_ENOUGH_TO_TELL and least_ess * cap / length < 0.5 * ess
-        if chains.stuck or hopeless or length >= cap or (may_retune and history.diverges):
-            break
-        if settled and hidden_r_hat(history) <= HIDDEN_R_HAT_LIMIT:
+        if mixed or chains.stuck or hopeless or length >= cap or (may_retune and history.diverges):
             break
         # A long run is not worth finishing on a pair list that it has already outgrown.
         if (
@@ -134,7 +137,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
     seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
     mode, check = chains.nearest_mode(history.point), check or check_pairs(chains, history)
-    return Draws(chains, history, parameters, mode, check, *seconds)
+    return Draws(chains, history, parameters, mode, check, mixed, *seconds)
 
 
 def hidden_r_hat(history: History) -> float:

@@ -6,30 +6,33 @@ of the stars. The scatter evolves too: it starts wide and anneals as the fit imp
 
 from dataclasses import replace
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from cmdjax.grids import Detail, ModelTables, Phase
-from cmdjax.model.likelihood import all_pairs
-from cmdjax.model.population import populate
 from cmdjax.model.priors import Parameters, nuisance_priors
-from cmdjax.model.problem import Problem, Resolution
+from cmdjax.model.problem import Problem, Resolution, on_device
 from cmdjax.model.selection import MAGNITUDE_BINS
 from cmdjax.model.stars import Stars
-from cmdjax.model.tracks import families
 from cmdjax.parallel import thread_map
 from cmdjax.samplers.density import CLUSTER_PARAMETERS, free_parameters
-from cmdjax.stage import stage
+from cmdjax.samplers.evolution import (
+    GENERATIONS,
+    MEMBERS,
+    MOST_GROUPS,
+    Island,
+    Landscape,
+    Newcomers,
+    evolve,
+)
+from cmdjax.samplers.seeds import new_seed
 
 _SAMPLE_SIZES = (64, 112)
 _ODD_STARS = 10
-_ISLANDS = 16
-_MEMBERS = 16
-_FIRST_GUESSES = 64
-# (islands kept, generations)
-_SCHEDULE = ((16, 14), (9, 14), (6, 14))
+_FEWEST_ISLANDS, _MOST_ISLANDS = 4, 16
+_ISLAND_WIDTH = 0.22
+# The share of the islands that goes into each round.
+_SCHEDULE = (1, 9 / 16, 6 / 16)
 _MIGRANTS = 3
 _LOG_SCATTER = np.log([0.004, 0.5])
 # Islands this far below the best, or this close in log age to a better one, are not followed up.
@@ -48,73 +51,50 @@ def search(
         problem.ingredients, field=True, model_error=True, helium_atmospheres=False
     )
     resolution = Resolution.of(tables.isochrones, Detail.SEARCH)
-    rough = replace(problem, resolution=resolution, ingredients=ingredients)
-    arguments = jax.device_put((rough, sample, nuisances))
+    rough = on_device(replace(problem, resolution=resolution, ingredients=ingredients))
+    landscape = Landscape(rough, sample, nuisances)
 
-    def score(points: Float[np.ndarray, "island member 5"]) -> Float[np.ndarray, "island member"]:
-        batches = points.reshape(-1, _MEMBERS, points.shape[-1])
-        scores = thread_map(lambda batch: _score(batch, *arguments), batches)
-        return np.nan_to_num(np.reshape(scores, points.shape[:2]), nan=-np.inf)
+    def advance(
+        islands: list[Island], newcomers: list[Newcomers], generations: int
+    ) -> list[Island]:
+        """The best island first."""
+        tasks = [(new_seed(rng), *pair) for pair in zip(islands, newcomers, strict=True)]
+        evolved = thread_map(lambda task: evolve(*task, generations, landscape), tasks)
+        return sorted(evolved, key=lambda island: -island.scores[0])
 
-    limits = [[float(problem.priors[name].low), float(problem.priors[name].high)] for name in names]
-    bounds = np.tile(np.transpose([*limits, _LOG_SCATTER]), (_ISLANDS, 1, 1))
-    edges = np.linspace(limits[0][0], limits[0][1], _ISLANDS + 1)
-    bounds[:, 0, 0], bounds[:, 1, 0] = edges[:-1], edges[1:]
-
-    points = np.clip(
-        _first_guesses(problem, stars, tables, bounds, rng), bounds[:, :1], bounds[:, 1:]
-    )
-    points, scores = _best_first(points, score(points))
-    points, scores = points[:, :_MEMBERS], scores[:, :_MEMBERS]
-    for islands, generations in _SCHEDULE:
-        kept = np.argsort(-scores[:, 0])[:islands]
-        points, scores, bounds = points[kept], scores[kept], bounds[kept]
-        for _ in range(generations):
-            trials = _mutate(points, bounds, rng)
-            trial_scores = score(trials)
-            better = trial_scores > scores
-            points[better], scores[better] = trials[better], trial_scores[better]
-            points, scores = _best_first(points, scores)
-        trials = _migrate(points, bounds, points[scores[:, 0].argmax(), 0])
-        trials, trial_scores = _best_first(trials, score(trials))
-        points[:, -_MIGRANTS:], scores[:, -_MIGRANTS:] = (
-            trials[:, :_MIGRANTS],
-            trial_scores[:, :_MIGRANTS],
-        )
-        points, scores = _best_first(points, scores)
+    bounds = _island_bounds(problem, names)
+    guesses = _first_guesses(problem, stars, tables, bounds, rng)
+    guesses = np.clip(guesses, bounds[:, :1], bounds[:, 1:]).reshape(-1, MOST_GROUPS, MEMBERS, 5)
+    islands = [
+        Island(points[0], np.full(MEMBERS, -np.inf), box)
+        for points, box in zip(guesses, bounds, strict=True)
+    ]
+    newcomers = [Newcomers(points, MOST_GROUPS, MEMBERS) for points in guesses]
+    for share in _SCHEDULE:
+        kept = max(round(share * len(bounds)), _FEWEST_ISLANDS - 1)
+        islands = advance(islands[:kept], newcomers[:kept], GENERATIONS)
+        islands = advance(islands, [_migrants(x, islands[0].points[0]) for x in islands], 0)
+        newcomers = [x._replace(groups=0) for x in newcomers]
 
     candidates: list[np.ndarray] = []
-    for island in np.argsort(-scores[:, 0]):
-        best = points[island, 0]
+    for island in islands:
+        best = island.points[0].astype(float)
         is_new = all(abs(best[0] - other[0]) > _SAME_AGE for other in candidates)
-        if is_new and scores[island, 0] >= scores.max() - _HOPELESS:
+        if is_new and island.scores[0] >= islands[0].scores[0] - _HOPELESS:
             candidates.append(best)
     free = [names.index(name) for name in free_parameters(problem)]
     return np.array(candidates[:_MOST_CANDIDATES])[:, free]
 
 
-@stage
-def _score(
-    points: Float[Array, "member 5"], problem: Problem, stars: Stars, nuisances: Parameters
-) -> Float[Array, " member"]:
-    names = [name for name in CLUSTER_PARAMETERS if name in problem.priors]
-
-    def log_posterior(point: Float[Array, " 5"]) -> Float[Array, ""]:
-        parameters = nuisances | dict(zip(names, point[:-1], strict=True))
-        if "modulus_v" in parameters:
-            parameters["modulus"] = parameters["modulus_v"] - parameters["a_v"]
-        scatter = jnp.exp(point[-1])
-        parameters["band_scatter"] = scatter * np.linspace(1.0, 2.0, MAGNITUDE_BINS)
-        parameters["grey_scatter"] = jnp.sqrt(scatter) * np.linspace(0.5, 1.0, MAGNITUDE_BINS)
-        parameters["a_v_scatter"] = 2 * scatter
-        population = populate(families(parameters, problem), parameters, problem)
-        log_prior = sum(
-            problem.priors[name].distribution().log_prob(parameters[name])
-            for name in free_parameters(problem)
-        )
-        return all_pairs(population, stars, problem.ingredients)[0].sum() + log_prior
-
-    return jax.lax.map(log_posterior, points)
+def _island_bounds(problem: Problem, names: list[str]) -> Float[np.ndarray, "island 2 5"]:
+    """The priors' ranges, cut into slices of age."""
+    limits = [[float(problem.priors[name].low), float(problem.priors[name].high)] for name in names]
+    youngest, oldest = limits[0]
+    count = np.clip(np.ceil((oldest - youngest) / _ISLAND_WIDTH), _FEWEST_ISLANDS, _MOST_ISLANDS)
+    edges = np.linspace(youngest, oldest, int(count) + 1)
+    bounds = np.tile(np.transpose([*limits, _LOG_SCATTER]), (len(edges) - 1, 1, 1))
+    bounds[:, 0, 0], bounds[:, 1, 0] = edges[:-1], edges[1:]
+    return bounds
 
 
 def _subsample(
@@ -158,7 +138,7 @@ def _first_guesses(
     rng: np.random.Generator,
 ) -> Float[np.ndarray, "island guess 5"]:
     """Draws from the prior, most moved in distance to put the main sequence on a typical star."""
-    shape = (_ISLANDS, _FIRST_GUESSES)
+    shape = (len(bounds), MOST_GROUPS * MEMBERS)
     points = rng.uniform(bounds[:, :1], bounds[:, 1:], (*shape, 5))
     points[..., 3] *= rng.uniform(size=shape) ** 3
     points[..., 4] = rng.uniform(np.log(0.02), np.log(0.15), shape)
@@ -198,36 +178,11 @@ def _first_guesses(
     return points
 
 
-def _best_first(points: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(-scores, axis=1)
-    return np.take_along_axis(points, order[..., None], 1), np.take_along_axis(scores, order, 1)
-
-
-def _mutate(
-    points: Float[np.ndarray, "island member 5"],
-    bounds: Float[np.ndarray, "island 2 5"],
-    rng: np.random.Generator,
-) -> Float[np.ndarray, "island member 5"]:
-    """Step towards one of the island's best, and along the difference between two members."""
-    shape = points.shape[:2]
-    leader, first, second = (
-        np.take_along_axis(points, rng.integers(among, size=shape)[..., None], 1)
-        for among in (_MEMBERS // 4, _MEMBERS, _MEMBERS)
-    )
-    trials = points + rng.uniform(0.4, 1.0, (*shape, 1)) * (leader - points + first - second)
-    inside = np.clip(trials, bounds[:, :1], bounds[:, 1:])
-    return np.where(trials == inside, trials, (points + inside) / 2)
-
-
-def _migrate(
-    points: Float[np.ndarray, "island member 5"],
-    bounds: Float[np.ndarray, "island 2 5"],
-    leader: Float[np.ndarray, " 5"],
-) -> Float[np.ndarray, "island member 5"]:
-    """The best point of all, at ages across every island.
+def _migrants(island: Island, leader: Float[np.ndarray, " 5"]) -> Newcomers:
+    """The best point of all, at ages across the island.
 
     Where a few stars set the age, this keeps an island from losing by its fit to the rest.
     """
-    trials = np.broadcast_to(leader, points.shape).copy()
-    trials[..., 0] = np.linspace(bounds[:, 0, 0], bounds[:, 1, 0], _MEMBERS, axis=1)
-    return trials
+    points = np.tile(leader, (MOST_GROUPS, MEMBERS, 1))
+    points[..., 0] = np.linspace(island.bounds[0, 0], island.bounds[1, 0], MEMBERS)
+    return Newcomers(points, 1, _MIGRANTS)

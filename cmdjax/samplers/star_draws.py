@@ -3,36 +3,42 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, Int
 
 from cmdjax.model import segment
+from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.latent import FIELD
 from cmdjax.model.likelihood import Chunk, PairList, explain_chunk, star_totals
 from cmdjax.model.population import Population
-from cmdjax.model.problem import Problem
 from cmdjax.model.tracks import Kind, Traits
-from cmdjax.parallel import thread_map
-from cmdjax.samplers.density import Space, predict
+from cmdjax.parallel import device_map, thread_map
+from cmdjax.samplers.density import Space
 from cmdjax.samplers.pairs import Listing
-from cmdjax.stage import stage
+from cmdjax.samplers.predictions import POINTS, Predictions, in_groups, predict, traits_along
+from cmdjax.samplers.seeds import Seed, key_of, new_seed
+from cmdjax.stage import Stage
 
 _IN_FIELD = np.array([Kind.FIELD, *[np.nan] * (len(Traits._fields) - 1)], np.float32)
+_CHUNKS = 4
 
 
 def draw_stars(
     points: Float[np.ndarray, "*n dim"], space: Space, listing: Listing, rng: np.random.Generator
 ) -> tuple[Traits, Float[np.ndarray, "*n star"]]:
     """One draw of every star at each point, and each star's log likelihood over the list."""
-    flat = points.reshape(-1, points.shape[-1])
-    seeds = rng.integers(2**32, size=(len(flat), 2), dtype=np.uint32)
+    pairs, ingredients = listing.pairs, space.problem.ingredients
+    firsts = np.arange(0, int(np.asarray(pairs.used)), _CHUNKS)
 
-    def draw(index: int) -> Float[np.ndarray, "star column"]:
-        rows = _draw_rows(seeds[index], *predict(flat[index], space), listing.pairs, space.problem)
-        return np.asarray(rows).reshape(-1, rows.shape[-1])[listing.first_rows]
+    def draw(task: tuple[np.ndarray, Seed]) -> Float[np.ndarray, "column point star"]:
+        group, seed = task
+        predicted = predict(group, space)
+        parts = [_draw_rows(seed, predicted, pairs, first, ingredients) for first in firsts]
+        return np.concatenate(parts, axis=2)[:, : len(group), listing.first_rows]
 
-    batches = np.array_split(np.arange(len(flat)), min(len(flat), 32))
-    draws = np.concatenate(thread_map(lambda batch: np.array([draw(i) for i in batch]), batches))
-    *traits, log_likelihood = np.moveaxis(draws.reshape(points.shape[:-1] + draws.shape[1:]), -1, 0)
+    draws = thread_map(draw, [(group, new_seed(rng)) for group in in_groups(points)])
+    *traits, log_likelihood = (
+        x.reshape(*points.shape[:-1], -1) for x in np.concatenate(draws, axis=1)
+    )
     return Traits(*traits), log_likelihood
 
 
@@ -41,49 +47,52 @@ def describe_places(
 ) -> Traits:
     """The stars that a sampler with latent masses has placed."""
 
-    def describe(index: tuple[int, ...]) -> Float[np.ndarray, "star trait"]:
-        t, segments = np.modf(places[index][:, None])
-        start, end = np.asarray(predict(points[index], space)[1])[:, segments[:, 0].astype(int)]
-        return np.where(segments == FIELD, _IN_FIELD, start + t * (end - start))
+    def describe(task: tuple[np.ndarray, np.ndarray]) -> Float[np.ndarray, "point star trait"]:
+        group, (t, segments) = task[0], np.modf(task[1])
+        ends = np.asarray(predict(group, space).ends).swapaxes(0, 1)
+        traits = traits_along(ends[:, np.arange(len(group))[:, None], segments.astype(int)], t)
+        return np.where(segments[..., None] == FIELD, _IN_FIELD, traits)
 
-    traits = np.reshape(thread_map(describe, np.ndindex(places.shape[:-1])), (*places.shape, -1))
-    return Traits(*np.moveaxis(traits, -1, 0))
+    traits = thread_map(describe, zip(in_groups(points), in_groups(places), strict=True))
+    return Traits(*np.moveaxis(np.concatenate(traits).reshape(*places.shape, -1), -1, 0))
 
 
-@stage
+@Stage
 def _draw_rows(
-    seed: UInt32[Array, " 2"],
-    population: Population,
-    ends: Float[Array, "2 segment trait"],
+    seed: Seed,
+    predicted: Predictions,
     pairs: PairList,
-    problem: Problem,
-) -> Float[Array, "chunk row column"]:
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    first: Int[Array, ""],
+    ingredients: Ingredients,
+) -> Float[Array, "column point row"]:
+    """The rows of a few chunks from the ``first``, at every point."""
 
-    def fill(index: Int[Array, ""], rows: Array) -> Array:
-        drawn = _draw_chunk(
-            jax.random.fold_in(key, index), population, ends, pairs.chunk(index), problem
+    def in_chunk(index: Int[Array, ""]) -> Float[Array, "point column row"]:
+        chunk, key = pairs.chunk(index), jax.random.fold_in(key_of(seed), index)
+        luck = jax.random.uniform(key, (POINTS, 4, np.size(chunk.owner)), minval=1e-7)
+        return device_map(
+            lambda at: _draw_chunk(at[0], at[1], at[2], chunk, ingredients),
+            (luck, predicted.populations, predicted.ends),
+            predicted.filled,
         )
-        return rows.at[index].set(drawn)
 
-    blank = jnp.zeros((*np.shape(pairs.chunks.owner), len(Traits._fields) + 1))
-    return jax.lax.fori_loop(0, pairs.used, fill, blank)
+    count = jnp.minimum(pairs.used - first, _CHUNKS)
+    drawn = device_map(in_chunk, first + jnp.arange(_CHUNKS), count)
+    return drawn.transpose(2, 1, 0, 3).reshape(drawn.shape[2], POINTS, -1)
 
 
 def _draw_chunk(
-    key: Array,
+    luck: Float[Array, "4 row"],
     population: Population,
     ends: Float[Array, "2 segment trait"],
     chunk: Chunk,
-    problem: Problem,
-) -> Float[Array, "row column"]:
-    explanations = explain_chunk(population, chunk, problem.ingredients)
+    ingredients: Ingredients,
+) -> Float[Array, "column row"]:
+    explanations = explain_chunk(population, chunk, ingredients)
     total = star_totals(explanations, chunk)
     owner = jnp.asarray(chunk.owner)
     rows = jnp.arange(len(owner))
-    for_field, for_row, for_slot, for_position = jax.random.uniform(
-        key, (4, len(rows)), minval=1e-7
-    )
+    for_field, for_row, for_slot, for_position = luck
 
     # A row wins its star's race of exponential clocks; a slot is then drawn within that row.
     running = jnp.cumsum(jnp.exp(explanations.on_segment - total), axis=0)
@@ -93,8 +102,6 @@ def _draw_chunk(
     slot = (running[:-1] < for_slot * running[-1]).sum(axis=0)[row]
 
     t = segment.quantile(jax.tree.map(lambda x: x[slot, row], explanations.position), for_position)
-    start, end = ends[:, jnp.asarray(chunk.segments)[slot, row]]
+    traits = traits_along(ends[:, jnp.asarray(chunk.segments)[slot, row]], t)
     in_field = for_field < jnp.exp(explanations.in_field - total)
-    return jnp.column_stack(
-        [jnp.where(in_field[:, None], _IN_FIELD, start + t[:, None] * (end - start)), total]
-    )
+    return jnp.vstack([jnp.where(in_field[:, None], _IN_FIELD, traits).T, total])

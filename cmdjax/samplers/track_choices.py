@@ -8,14 +8,16 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from cmdjax.model.latent import FIELD, Assignment, Nearest
-from cmdjax.model.population import Population, populate
 from cmdjax.model.ruler import Spans
-from cmdjax.model.tracks import Family, families
-from cmdjax.samplers.density import Space, parameters_of, predict
+from cmdjax.model.stars import Stars
+from cmdjax.samplers.density import Space, lay_out
 from cmdjax.samplers.pairs import PairFinder
+from cmdjax.samplers.predictions import in_groups, predict
+from cmdjax.stage import Stage
 
 # Spread over the states that seem impossible, so that every one can be reached.
 _STRAY_ODDS = 0.005
+_CAPACITIES = np.outer(2 ** np.arange(13), [56, 84]).ravel()
 
 
 class TrackChoices(NamedTuple):
@@ -47,31 +49,34 @@ class TrackChoices(NamedTuple):
 
 def list_choices(
     points: Float[np.ndarray, "n dim"], space: Space, finder: PairFinder
-) -> TrackChoices:
-    """Choices that suit the posterior around these points."""
-    spans = Spans.of(_family_shapes(points[0], space))
-    populations = [predict(point, space)[0] for point in points]
+) -> tuple[Stars, TrackChoices]:
+    """The stars, and choices that suit the posterior around these points.
 
-    def nearest(some: list[Population]) -> Nearest:
-        blocks = finder.by_block(lambda shares: Nearest.of(shares, spans), some, space)
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: finder.count], *blocks)
+    Both are padded to one of a few sizes, with stars that show nothing and stay in the field.
+    """
+    spans = Spans.of(jax.eval_shape(_lay_out, points[0], space)[1])
+    rows = np.arange(_CAPACITIES[np.searchsorted(_CAPACITIES, finder.count)])
+    real, source = rows < finder.count, np.minimum(rows, finder.count - 1)
+
+    def nearest(some: Float[np.ndarray, "some dim"]) -> Nearest:
+        predictions = [predict(group, space) for group in in_groups(some)]
+        blocks = finder.by_block(lambda shares: Nearest.of(shares, spans), predictions, space)
+        found = jax.tree.map(lambda *parts: np.concatenate(parts)[source], *blocks)
+        return found._replace(need=found.need * real[:, None])
 
     # The segments must serve all the points, but the odds are best at typical ones.
-    shares = np.mean([nearest([population]).shares for population in populations[:4]], axis=0)
+    shares = np.mean([nearest(point[None]).shares for point in points[:4]], axis=0)
     odds = np.column_stack([shares, np.maximum(1 - shares.sum(axis=1), 0)]) ** 0.8
     odds += _STRAY_ODDS / odds.shape[1]
     odds[:, -1] *= space.problem.ingredients.field
+    odds[~real] = np.eye(odds.shape[1])[-1]
     odds /= odds.sum(axis=1, keepdims=True)
-    return jax.device_put(TrackChoices(odds, *nearest(populations).rows()))
+    stars = finder.stars.take(source)
+    stars = stars._replace(seen=stars.seen * real)
+    return jax.device_put((stars, TrackChoices(odds, *nearest(points).rows())))
 
 
-def lay_out(point: Float[Array, " dim"], space: Space) -> tuple[Population, tuple[Family, Family]]:
-    parameters = parameters_of(point, space)
-    tracks = families(parameters, space.problem)
-    return populate(tracks, parameters, space.problem), tracks
-
-
-_family_shapes = jax.jit(lambda point, space: lay_out(point, space)[1]).eval_shape
+_lay_out = Stage(lay_out).alone
 
 
 def of_track(table: ArrayLike, track: Int[Array, " star"]) -> Array:

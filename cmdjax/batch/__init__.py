@@ -1,0 +1,1 @@
+"""Many clusters in one call: on every core, on accelerators, or on many machines."""
