@@ -17,12 +17,12 @@ import pandas as pd
 from scipy import stats
 
 import cmdjax
+from cmdjax.batch.workers import start_workers
 from cmdjax.grids import load_tables
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.priors import nuisance_priors
 from cmdjax.preparation import parameter_ranges
-from cmdjax.results.assemble import describe_parameters
-from cmdjax.results.verdict import sampling_findings
+from cmdjax.results.assemble import assemble
 from cmdjax.samplers.chains import Start
 from cmdjax.samplers.modes import find_modes
 from cmdjax.samplers.run import find_start, sample_posterior
@@ -70,13 +70,14 @@ def rank_cluster(index, samplers):
         start = with_wrong_normaliser(found, rng) if sampler == "control" else found
         chosen = replace(options, sampler=sampler.replace("control", "independence"))
         draws = sample_posterior(start, chosen, rng, lambda *_: None)
-        findings = sampling_findings(draws, describe_parameters(draws.parameters), ESS)
+        fit = assemble(prepared, draws, vars(chosen), rng)
         yield {
             "cluster": index,
             "sampler": sampler,
-            "converged": not any(finding.fatal for finding in findings),
+            "converged": fit.converged,
             "fell_back": draws.chains.name != chosen.sampler,
-            **ranks(table, draws, rng),
+            "warnings": fit.warnings,
+            **ranks(table, fit.groups["posterior"], rng),
         }
 
 
@@ -88,12 +89,11 @@ def with_wrong_normaliser(start, rng):
     return Start(*find_modes(candidates, wrong, start.finder, rng), start.finder)
 
 
-def ranks(table, draws, rng):
+def ranks(table, posterior, rng):
     """From 0 to 1, and continuous: the truth's place among the kept draws, jittered."""
-    thin = draws.mode.size // KEPT
-    kept = {name: draws.parameters[name][:, ::thin] for name in PARAMETERS}
-    truth = dict(table.meta["truth"])
-    masses = draws.stars(thin, rng).mass
+    posterior = posterior.thin(draw=posterior["log_age"].size // KEPT)
+    kept = {name: posterior[name].values for name in PARAMETERS}
+    truth, masses = dict(table.meta["truth"]), posterior["mass"].values
     # Both stars are chosen by the data alone: any star, and the bluest for its brightness.
     bluest = np.argmax(table["V"] - 4 * (table["B"] - table["I"]))
     for name, star in (("mass", 0), ("blue_star_mass", bluest)):
@@ -133,11 +133,15 @@ def main(directory, clusters=500):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
     done = {json.loads(line)["cluster"] for line in path.read_text().splitlines()}
-    for index in sorted(set(range(clusters)) - done):
+
+    def lines(index):
         samplers = [name for name, share in SAMPLERS.items() if index < share * clusters]
-        lines = [json.dumps(row) + "\n" for row in rank_cluster(index, samplers)]
-        with path.open("a") as file:
-            file.writelines(lines)
+        return [json.dumps(row) + "\n" for row in rank_cluster(index, samplers)]
+
+    with start_workers() as workers:
+        for _, future in workers.map(lines, sorted(set(range(clusters)) - done)):
+            with path.open("a") as file:
+                file.writelines(future.result())
     report(pd.read_json(path, lines=True))
 
 

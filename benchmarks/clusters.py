@@ -9,6 +9,7 @@ from astropy.table import Table
 
 SHARED = Path(__file__).parents[2] / "shared"
 CLUSTERS = SHARED / "clusters"
+DR2_FILE = CLUSTERS / "nearby9_gaia_dr2/GaiaHRD_tab1a_DR2xmatch.csv"
 
 _FILES = {
     "hyades": "hyades/Melotte_25_data_stars.csv",
@@ -55,6 +56,6 @@ def published(name):
 
 @cache
 def _dr2_table():
-    table = Table.read(CLUSTERS / "nearby9_gaia_dr2/GaiaHRD_tab1a_DR2xmatch.csv")
+    table = Table.read(DR2_FILE)
     # The other rows are neighbours that the cross-match picked up.
     return table[table["Source"] == table["source_id"]]

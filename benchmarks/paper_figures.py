@@ -91,6 +91,7 @@ def parameter_histograms(fits):
             # A fixed A_V has no histogram, but still takes its turn of colour.
             ax.hist(draws if np.ptp(draws) else [], 30, histtype="step", label=name)
             ax.set(xlabel=LABELS[key], yticks=[])
+            ax.locator_params("x", nbins=4)
     axes[0].legend(frameon=False, fontsize=8)
     return figure
 

@@ -54,7 +54,10 @@ def single_clusters(directory, **where):
     truth = pd.DataFrame(
         {"log_age": [9.0, 9.5, 9.0, 9.0], "av": [0.0, 0.0, 0.3, 1.0]}, paper_figures.SINGLES
     )
-    tables = simulate(truth.assign(feh=0.0, stars=100, seed=2006))
+    truth = truth.assign(feh=0.0, stars=100)
+    # The paper's first cluster has nine white dwarfs.
+    tries = (simulate(truth.assign(seed=4 * n + np.arange(4))) for n in itertools.count(10_000))
+    tables = next(x for x in tries if x[paper_figures.SINGLES[0]]["true_wd"].sum() == 9)
     first = tables[paper_figures.SINGLES[0]]
     for star in paper_figures.shown_white_dwarfs(first):
         tables[f"alone{star}"] = first[~first["true_wd"] | (np.arange(len(first)) == star)]

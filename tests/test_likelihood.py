@@ -25,6 +25,7 @@ from cmdjax.model.tracks import Kind, families
 from cmdjax.samplers import density
 from cmdjax.samplers.nuts_block import value_and_gradient
 from cmdjax.samplers.pairs import PairFinder
+from cmdjax.samplers.predictions import predict_one
 
 precisions = pytest.mark.parametrize("x64", [False, True], ids=["float32", "float64"])
 
@@ -225,7 +226,7 @@ def full_model():
 def test_pair_list_against_all_pairs(full_model):
     point, space, finder = full_model
     ingredients = space.problem.ingredients
-    population = density.predict(point, space)[0]
+    population = predict_one(point, space)[0]
     over_list = jax.jit(
         jax.value_and_grad(lambda p, pairs: 2 * listed_pairs(p, pairs, ingredients))
     )

@@ -56,8 +56,8 @@ def test_decorrelation_is_what_makes_metropolis_mix(table):
 
 
 def test_the_kernel_runs_under_numpyros_own_driver(table, reference):
-    prepared, rng = cmdjax.prepare(table, cmdjax.FitOptions(**OPTIONS)), np.random.default_rng(0)
-    chains = MetropolisChains(find_start(*prepared[:2], prepared.tables, rng, print), rng)
+    options, rng = cmdjax.FitOptions(**OPTIONS), np.random.default_rng(0)
+    chains = MetropolisChains(find_start(cmdjax.prepare(table, options), options, rng, print), rng)
     mcmc = MCMC(
         BlockedMetropolis(*chains.target), num_warmup=200, num_samples=3000, progress_bar=False
     )
@@ -69,9 +69,9 @@ def test_the_kernel_runs_under_numpyros_own_driver(table, reference):
 
 def test_a_poor_proposal_hands_over_to_nuts_and_says_so(table, reference, monkeypatch):
     def too_narrow(proposal, *_):
-        return proposal._replace(axes=proposal.axes / 3)
+        return proposal._replace(axes=proposal.axes / 3, whitening=proposal.whitening * 3)
 
-    monkeypatch.setattr(independence.Proposal, "refitted", too_narrow)
+    monkeypatch.setattr(independence, "refit", too_narrow)
     result = fit(table, sampler="independence")
     assert result.converged
     assert (result.summary["sampler"], result.summary["evidence"]) == ("nuts", None)

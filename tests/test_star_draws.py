@@ -13,6 +13,7 @@ from cmdjax.model.priors import nuisance_priors
 from cmdjax.model.tracks import Kind
 from cmdjax.samplers import density
 from cmdjax.samplers.pairs import PairFinder
+from cmdjax.samplers.predictions import predict_one
 from cmdjax.samplers.star_draws import draw_stars
 
 DRAWS = 2000
@@ -38,7 +39,7 @@ def drawn():
     def draw(count, seed):
         return draw_stars(np.tile(point, (count, 1)), space, listing, np.random.default_rng(seed))
 
-    at = {name: float(x) for name, x in density.predict(point, space)[0].parameters.items()}
+    at = {name: float(x) for name, x in predict_one(point, space)[0].parameters.items()}
     companions = reference.companions(
         problem.resolution.mass_ratio_edges, at["binary_fraction"], at["mass_ratio_power"]
     )

@@ -113,6 +113,7 @@ def fit_batch(
                     record(source.name, found)
 
         try:
+            files.remove_scratch(batch.directory)
             batch.write_table()
             report(f"0 of {len(sources)} clusters", 0.0)
             for job, future in workers.map(_fit_to_files, unfinished()):
@@ -152,6 +153,7 @@ def _job_or_summary(
 ) -> _Job | dict[str, Any]:
     """The summary of a result that is still good, or else the work that will replace it."""
     folder = _folder(batch, source.name)
+    files.remove_scratch(folder)
     try:
         if isinstance(source.catalog, Exception):
             raise source.catalog

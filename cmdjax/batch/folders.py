@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import shutil
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -63,8 +62,6 @@ def finished(folder: Path, expected: str) -> dict[str, Any] | None:
 
 def set_aside(folder: Path) -> Path | None:
     """Move any result into a new subfolder, where it cannot pass for the current one."""
-    for scratch in folder.glob(f"{files.SCRATCH}*"):
-        shutil.rmtree(scratch)
     present = [name for name in reversed(files.RESULT) if (folder / name).exists()]
     if not present:
         return None

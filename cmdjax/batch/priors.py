@@ -1,5 +1,6 @@
 """A table with a row of priors and limits for each cluster."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -7,16 +8,20 @@ from typing import Any
 import numpy as np
 
 from cmdjax.catalog.formats import load_table
-from cmdjax.catalog.names import fold
 from cmdjax.catalog.table import RawTable
 from cmdjax.errors import InputError
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
 
 _PAIRS = {name: (name, f"{name}_sd") for name in ("feh", "av", "modulus", "modulus_v")}
 _PAIRS["log_age"] = ("log_age_low", "log_age_high")
 _LIMITS = ("limit_band", "limit_bright", "limit_faint")
 _COLUMNS = ("cluster", *(column for pair in _PAIRS.values() for column in pair), *_LIMITS)
-_SPELLINGS = {fold(column): column for column in _COLUMNS} | {"name": "cluster"}
-_SPELLINGS |= {fold(f"{name}_mean"): name for name in _PAIRS if name != "log_age"}
+_SPELLINGS = {_fold(column): column for column in _COLUMNS} | {"name": "cluster"}
+_SPELLINGS |= {_fold(f"{name}_mean"): name for name in _PAIRS if name != "log_age"}
 
 
 def read_priors(source: Any, names: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -33,7 +38,7 @@ def read_priors(source: Any, names: Sequence[str]) -> dict[str, dict[str, Any]]:
 def _read_columns(table: RawTable) -> dict[str, Sequence[Any]]:
     columns: dict[str, Sequence[Any]] = {}
     for name in table.names:
-        column = _SPELLINGS.get(fold(name))
+        column = _SPELLINGS.get(_fold(name))
         if column is None or column in columns:
             fault = "repeats another" if column else "is unknown"
             raise InputError(f"the column {name!r} {fault}; use only {', '.join(_COLUMNS)}.")
@@ -48,12 +53,12 @@ def _match(rows: list[dict[str, Any]], names: Sequence[str]) -> dict[str, dict[s
     """By name, or else by its letters and digits where that leaves no doubt."""
     exact, alike = set(names), defaultdict(list)
     for name in names:
-        alike[fold(name)].append(name)
+        alike[_fold(name)].append(name)
     matched: dict[str, dict[str, Any]] = {}
     strays = []
     for row in rows:
         given = row["cluster"]
-        found = [given] if given in exact else alike[fold(given)]
+        found = [given] if given in exact else alike[_fold(given)]
         if len(found) != 1:
             strays.append(given)
         elif matched.setdefault(found[0], row) is not row:

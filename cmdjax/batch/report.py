@@ -83,7 +83,7 @@ class Batch(Mapping[str, Fit]):
 
     def _frame(self) -> pd.DataFrame:
         frame = pd.DataFrame(list(self.rows.values()), columns=_COLUMNS)
-        frame[_TEXT] = frame[_TEXT].fillna("").map(str)
+        frame[_TEXT] = frame[_TEXT].map(lambda cell: str(cell) if isinstance(cell, str) else "")
         return frame.astype(dict.fromkeys(_NUMBERS, float) | {"n_stars": "Int64"})
 
     def __getitem__(self, name: str) -> Fit:

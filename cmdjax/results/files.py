@@ -1,6 +1,7 @@
 """Writing files so that nothing is half written, and nothing is lost unasked."""
 
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -19,7 +20,7 @@ STARS = "stars.csv"
 PICTURES = tuple(f"{name}.png" for name in ("cmd", "residuals", "corner", "trace"))
 # The summary comes last: a folder that has one holds a whole result.
 RESULT = (POSTERIOR, STARS, *PICTURES, SUMMARY)
-SCRATCH = ".cmdjax-"
+_SCRATCH = ".cmdjax-"
 
 # What a spreadsheet would run as a formula. Signed numbers and coordinates are left alone.
 _FORMULA = re.compile(r"^(?=[=@\t\r]|[+-].*[^\d .+-])")
@@ -49,12 +50,18 @@ def require_spared(inputs: Iterable[Any], outputs: Iterable[Path]) -> None:
             raise InputError(f"The results would replace {source}. Choose another -o.")
 
 
+def remove_scratch(directory: Path) -> None:
+    """Delete what `staged` leaves behind if its process is killed."""
+    for scratch in directory.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 @contextmanager
 def staged(directory: Path, overwrite: bool, names: Sequence[str] = RESULT) -> Iterator[Path]:
     """A scratch folder, whose files replace the named ones only once all are written."""
     require_writable(directory, overwrite, names)
     directory.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=SCRATCH, dir=directory) as scratch:
+    with TemporaryDirectory(prefix=_SCRATCH, dir=directory) as scratch:
         yield Path(scratch)
         if len(names) > 1:
             (directory / names[-1]).unlink(missing_ok=True)

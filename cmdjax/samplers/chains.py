@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from cmdjax.model.problem import Problem
 from cmdjax.samplers.density import Space, value_and_gradient
 from cmdjax.samplers.modes import Gradient, Mode
 from cmdjax.samplers.pairs import Listing, PairFinder
@@ -77,6 +78,11 @@ class Chains(ABC):
         self.points = np.concatenate(
             [self.modes[n % len(self.modes)].draw(1, rng, _START_INFLATION) for n in range(CHAINS)]
         )
+
+    @classmethod
+    def suited_to(cls, problem: Problem) -> type["Chains"]:
+        """This sampler, or the one that takes its place where it has no chance."""
+        return cls
 
     @abstractmethod
     def warm_up(self) -> None:

@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.population import LOG_NOTHING
+from cmdjax.model.problem import Problem
 from cmdjax.parallel import device_map, thread_map
 from cmdjax.samplers import weights
 from cmdjax.samplers.chains import CHAINS, PAIR_ERROR_LIMIT, Chains, History, Start, join, stack
@@ -27,8 +28,6 @@ ACCEPTANCE_LIMIT = 0.15
 _BLOCKS_PER_ROUND = 8
 _MOST_ROUNDS = 12
 _GOOD_EFFICIENCY = 0.6
-# In many dimensions, a proposal this poor does not recover.
-_HOPELESS_EFFICIENCY, _MANY_DIMENSIONS = 0.02, 20
 
 
 class _Offer(NamedTuple):
@@ -37,9 +36,24 @@ class _Offer(NamedTuple):
     log_weight: Any
 
 
+class _StandIn(NutsChains):
+    def __init__(
+        self,
+        start: Start,
+        rng: np.random.Generator,
+        reason: str = "No independence proposal fits the many parameters of the model error",
+    ) -> None:
+        super().__init__(start, rng)
+        self.notes = (f"{reason}, so these draws are from NUTS, and there is no evidence.",)
+
+
 class IndependenceChains(Chains):
     name = "independence"
     listing: Listing
+
+    @classmethod
+    def suited_to(cls, problem: Problem) -> type[Chains]:
+        return _StandIn if problem.ingredients.model_error else cls
 
     def __init__(self, start: Start, rng: np.random.Generator) -> None:
         super().__init__(start, rng)
@@ -53,16 +67,15 @@ class IndependenceChains(Chains):
             seeds = [new_seed(self.rng) for _ in range(_BLOCKS_PER_ROUND)]
             offers = join(thread_map(lambda seed: self._block(nowhere, seed)[0], seeds), 0)
             self.log_weights = offers.log_weight.astype(float)
-            efficiency = weights.efficiency(self.log_weights)
-            hopeless = efficiency < _HOPELESS_EFFICIENCY and len(self.axes) > _MANY_DIMENSIONS
-            if done == _MOST_ROUNDS or (done > 1 and (hopeless or efficiency > _GOOD_EFFICIENCY)):
+            is_good = done > 1 and weights.efficiency(self.log_weights) > _GOOD_EFFICIENCY
+            if is_good or done == _MOST_ROUNDS:
                 break
             self.proposal = refit(self.proposal, offers.point, offers.log_weight)
-            if done % 2 and not hopeless:
+            if done % 2:
                 self._cover(History(self._resample(offers, (CHAINS, BLOCK)).point, {}))
         self.states = [self._resample(offers, None) for _ in range(CHAINS)]
         self.acceptance = weights.acceptance(self.log_weights)
-        self.stuck = hopeless or not self.acceptance > ACCEPTANCE_LIMIT
+        self.stuck = not self.acceptance > ACCEPTANCE_LIMIT
 
     def first_draws(self, ess: int) -> int:
         # A chain that accepts a share a of its proposals has about a / (2 - a) of their ESS.
@@ -103,14 +116,8 @@ class IndependenceChains(Chains):
 
     def fallback(self, history: History, mixed: bool) -> Chains | None:
         fault = self._fault(history) or (None if mixed else "its chains did not mix")
-        if fault is None:
-            return None
-        chains = NutsChains(self.start, self.rng)
-        chains.notes = (
-            f"The independence proposal fits badly ({fault}), so these draws are from NUTS, and "
-            "there is no evidence.",
-        )
-        return chains
+        reason = f"The independence proposal fits badly ({fault})"
+        return None if fault is None else _StandIn(self.start, self.rng, reason)
 
     def evidence(self) -> tuple[float, float]:
         return weights.log_mean_weight(self.log_weights)

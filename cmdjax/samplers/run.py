@@ -79,10 +79,9 @@ def find_start(
     report("Searching the prior", 0.0)
     candidates = search(prepared.problem, prepared.stars, prepared.tables, rng)
     report("Climbing to the best fit", 0.0)
-    finder, gradient = PairFinder(prepared.stars), _SAMPLERS[options.sampler].gradient
-    return Start(
-        *find_modes(candidates, on_device(prepared.problem), finder, rng, gradient), finder
-    )
+    problem, finder = on_device(prepared.problem), PairFinder(prepared.stars)
+    gradient = _SAMPLERS[options.sampler].suited_to(problem).gradient
+    return Start(*find_modes(candidates, problem, finder, rng, gradient), finder)
 
 
 def sample_posterior(
@@ -90,7 +89,8 @@ def sample_posterior(
 ) -> Draws:
     """Draw until every cluster parameter has the bulk ESS asked for, or a cap is reached."""
     switches = {} if options.decorrelation else {"decorrelate": False}
-    draws = _last_attempt(_SAMPLERS[options.sampler](start, rng, **switches), options.ess, report)
+    sampler = _SAMPLERS[options.sampler].suited_to(start.space.problem)
+    draws = _last_attempt(sampler(start, rng, **switches), options.ess, report)
     other = draws.chains.fallback(draws.history, draws.mixed)
     return _last_attempt(other, options.ess, report) if other else draws
 

@@ -1,0 +1,91 @@
+"""Many clusters' calls of a stage, as one call under vmap."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from cmdjax.batch import gather
+from cmdjax.parallel import device_map
+from cmdjax.stage import Stage
+
+SHARDED = """
+import time, jax, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from cmdjax.batch.gather import Gatherer
+from cmdjax.stage import Stage
+
+gatherer, device = Gatherer(4), Stage(lambda x: x + jax.lax.axis_index("cluster"))
+gatherer._device.submit(time.sleep, 2)
+print(sorted(map(int, ThreadPoolExecutor(4).map(lambda x: gatherer(device, (x,)), np.zeros(4)))))
+"""
+
+
+@Stage
+def powers(x, scale, count):
+    def raised(value):
+        return jax.lax.fori_loop(0, count, lambda _, total: total * value, scale)
+
+    return {"each": device_map(raised, x), "large": jnp.full(20_000, x.sum())}
+
+
+def call_together(width, calls):
+    """The device is kept busy until every call is waiting."""
+    gatherer, release = gather.Gatherer(width), Event()
+    gatherer._device.submit(release.wait)
+    with ThreadPoolExecutor(len(calls)) as pool:
+        futures = [pool.submit(gatherer, powers, arguments) for arguments in calls]
+        while sum(x.waiting.qsize() for x in list(gatherer._buckets.values())) < len(calls):
+            release.wait(0.01)
+        release.set()
+    return futures
+
+
+def assert_as_alone(futures, calls):
+    for future, arguments in zip(futures, calls, strict=True):
+        jax.tree.map(np.testing.assert_allclose, future.result(), powers(*arguments))
+
+
+def some_calls(sizes):
+    return [
+        (np.arange(size) + n / 2, jnp.array(n + 1.0), np.int32(n)) for n, size in enumerate(sizes)
+    ]
+
+
+def test_calls_of_one_shape_share_a_program_and_get_their_own_answers(monkeypatch):
+    groups, run = [], gather._Bucket._run
+    monkeypatch.setattr(gather._Bucket, "_run", lambda b, x: groups.append(len(x)) or run(b, x))
+    calls = some_calls([3] * 6 + [5] * 2)
+    assert_as_alone(call_together(4, calls), calls)
+    assert sorted(groups) == [2, 2, 4]
+
+
+def test_groups_shrink_until_they_fit_in_memory(monkeypatch):
+    run = gather._Bucket._run
+
+    def with_room_for(most):
+        def cramped(bucket, calls):
+            if bucket.each > most:
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            return run(bucket, calls)
+
+        monkeypatch.setattr(gather._Bucket, "_run", cramped)
+        return call_together(8, calls)
+
+    calls = some_calls([3] * 7)
+    assert_as_alone(with_room_for(2), calls)
+    for future in with_room_for(0):
+        with pytest.raises(jax.errors.JaxRuntimeError):
+            future.result()
+
+
+def test_clusters_are_shared_out_over_the_devices():
+    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", SHARDED], env=os.environ | devices)
+    assert printed.strip() == b"[0, 0, 1, 1]"
