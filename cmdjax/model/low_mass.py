@@ -7,6 +7,7 @@ each would steer the fit, or cut the posterior into several modes.
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from cmdjax.stellar.interpolation import small_product
 from cmdjax.stellar.isochrone import Track
 
 _BELOW_THE_GRID = (0.55, 0.7, 0.85)
@@ -36,7 +37,7 @@ def smoothed_and_extended(track: Track) -> Track:
     middle = (near * known).sum(axis=1, keepdims=True)
     spread = (near * (known - middle) ** 2).sum(axis=1, keepdims=True) + 1e-8
     weights = near * (1 + (wanted - middle) * (known - middle) / spread)
-    smooth = jnp.dot(weights, track.magnitudes[:low], precision="highest")
+    smooth = small_product(weights, track.magnitudes[:low])
 
     heaviest = jnp.minimum(_KINKS_BELOW, track.mass[low - 1])
     share = jnp.clip(3 * (1 - track.mass[:low, None] / heaviest), 0, 1)

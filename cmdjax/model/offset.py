@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 
 from cmdjax.bands import WAVELENGTHS
 from cmdjax.grids import Phase
+from cmdjax.stellar.interpolation import small_product
 
 # Knots in K, and how wrong uncalibrated models may be there in BP-RP. They crowd among the
 # M dwarfs: any wiggle that the offset cannot follow would be fitted by the cluster's parameters.
@@ -85,7 +86,7 @@ def offset_along(
         (1 - giant[:, None]) * _hat_weights(log_teff, np.log10(list(DWARF_KNOTS))),
         giant[:, None] * _hat_weights(log_teff, np.log10(list(GIANT_KNOTS))),
     ]
-    return jnp.dot(jnp.concatenate(weights, axis=1), offset, precision="highest")
+    return small_product(jnp.concatenate(weights, axis=1), offset)
 
 
 def _hat_weights(x: Float[Array, " n"], knots: Float[ArrayLike, " knot"]) -> Float[Array, "n knot"]:

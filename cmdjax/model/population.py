@@ -49,7 +49,7 @@ def populate(
     reddening, column = (projection * ratio).sum(axis=1), selection.measurement
     directions = Directions(projection.sum(axis=1), reddening)
 
-    along = start[:, column], change[:, column], log_density, slope
+    along = selection.limited(start), selection.limited(change), log_density, slope
     if problem.ingredients.model_error:
         # Scatter and weight follow the observed magnitude, so each bin is counted with its own.
         edges = jnp.asarray(selection.edges)

@@ -13,6 +13,7 @@ from cmdjax.model.problem import Problem
 from cmdjax.model.ruler import smooth_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.model.tracks import families
+from cmdjax.stellar.interpolation import small_product
 
 
 def cluster_model(problem: Problem, stars: Stars | PairList) -> None:
@@ -69,8 +70,8 @@ def sample_parameters(problem: Problem) -> Parameters:
         derived[name] = nuisance.value(z[name])
     if "offset" in z:
         mean, along_knots, across_bands = problem.offset_prior
-        derived["offset"] = mean + jnp.linalg.multi_dot(
-            [along_knots, z["offset"], across_bands], precision="highest"
+        derived["offset"] = mean + small_product(
+            small_product(along_knots, z["offset"]), across_bands
         )
     if "parallax_zero_point" in z:
         mean, sd = jnp.asarray(problem.parallax_zero_point)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import erf
@@ -41,6 +42,11 @@ class Selection(NamedTuple):
     def column(self) -> int:
         """``measurement``, on the host."""
         return int(np.asarray(self.measurement))
+
+    def limited(self, values: Float[Array, "*n measurement"]) -> Float[Array, "*n"]:
+        """The measurement that the limits apply to. XLA would fuse a slice into slow loops."""
+        chosen = jax.nn.one_hot(self.measurement, values.shape[-1], dtype=values.dtype)
+        return jnp.dot(values, chosen, precision="highest")
 
 
 def limited_measurement(catalog: Catalog, limits: Limits) -> int:
@@ -110,20 +116,29 @@ def selected_count(
 
     Along a segment the magnitude is start + t change, and the density exp(log_density + slope t).
     """
-    blur = jnp.asarray(blur)[..., None]
-    middle = (jnp.asarray(limits)[..., None] - start - change / 2) / blur
+    sharpness = 1 / jnp.asarray(blur)[..., None]
+    middle = (jnp.asarray(limits)[..., None] - (start + change / 2)) * sharpness
     # The floor lies far inside the blur, and keeps the ratio stable for a flat segment.
-    reach = jnp.sqrt((change / blur) ** 2 + 0.01) / 2
-    middle = jnp.clip(middle, -reach - 8, reach + 8)
-    brighter = 0.5 + (_mean_distance(middle + reach) - _mean_distance(middle - reach)) / (4 * reach)
+    reach = jnp.sqrt((change * sharpness) ** 2 + 0.01) / 2
+    # Further out nothing changes, except that float32 loses the difference below.
+    middle = jax.lax.stop_gradient(jnp.clip(middle, -reach - 8, reach + 8)) + (
+        middle - jax.lax.stop_gradient(middle)
+    )
+    brighter = 0.5 + (_mean_distance(middle + reach) - _mean_distance(middle - reach)) * (
+        0.25 / reach
+    )
     # To first order in the slope, which moves stars to one end of a segment that a limit cuts.
-    brighter -= jnp.sign(change) * slope / 2 * brighter * (1 - brighter) * reach / (reach + 1)
+    brighter -= jnp.sign(change) * slope / 2 * reach / (reach + 1) * (brighter * (1 - brighter))
     stars = jnp.exp(log_density + slope / 2) * (1 + slope**2 / 24)
     # A sum over the two limits, because XLA does not vectorise the difference of two slices.
     between = jnp.tensordot(np.array([-1.0, 1.0]), brighter, 1, precision="highest")
     return (stars * jnp.maximum(between, 1e-12)).sum(axis=-1)
 
 
+@jax.custom_jvp
 def _mean_distance(z: Float[Array, "*n"]) -> Float[Array, "*n"]:
-    """The mean of |z + e| for a unit normal e. Its derivative is 2 Phi(z) - 1."""
+    """The mean of |z + e| for a unit normal e."""
     return z * erf(z / np.sqrt(2)) + np.sqrt(2 / np.pi) * jnp.exp(-0.5 * z * z)
+
+
+_mean_distance.defjvps(lambda tangent, _, z: tangent * erf(z / np.sqrt(2)))

@@ -70,7 +70,7 @@ def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
 
 
 def _living_family(single: Track, parameters: Parameters, problem: Problem) -> Family:
-    light = single.magnitudes[None]
+    values = _measure(single.magnitudes[None], problem)
     ratios, shares = jnp.zeros(1), jnp.ones(1)
     if problem.ingredients.binaries:
         edges = jnp.asarray(problem.resolution.mass_ratio_edges)
@@ -78,18 +78,17 @@ def _living_family(single: Track, parameters: Parameters, problem: Problem) -> F
         binaries = combined_light(single.magnitudes, single.at(centres[:, None] * single.mass))
         fraction = parameters["binary_fraction"]
         in_bin = jnp.diff(edges[1:] ** parameters["mass_ratio_power"], prepend=0.0)
-        light = jnp.concatenate([light, binaries])
+        values = jnp.concatenate([values, _measure(binaries, problem)])
         ratios = jnp.concatenate([ratios, centres])
         shares = jnp.concatenate([shares - fraction, fraction * in_bin])
 
-    values = _measure(light, problem)
     log_density = log_imf(single.mass)
     kind = jnp.where(ratios > 0, float(Kind.BINARY), float(Kind.SINGLE))
     absent = jnp.array(jnp.nan)
     traits = Traits(kind[:, None], single.mass, ratios[:, None], single.log_teff, absent, absent)
     mass_step = single.mass_step
     if problem.ingredients.model_error:
-        mass_step = smoothed_steps(single, values[0, :, problem.selection.measurement])
+        mass_step = smoothed_steps(single, problem.selection.limited(values[0]))
     return Family(values, log_density + jnp.log(shares)[:, None], mass_step, traits)
 
 

@@ -13,7 +13,8 @@ from cmdjax.model.population import Population
 from cmdjax.model.ruler import Ruler, mass_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.samplers.density import Space, lay_out, log_prior
-from cmdjax.samplers.track_choices import TrackChoices, of_track, where
+from cmdjax.samplers.recording import where
+from cmdjax.samplers.track_choices import TrackChoices, of_track
 
 # Steps of nearly one size, either way, waste no proposal on a tiny move (Yang and Rodriguez 2013).
 _STEP_CENTRE = 0.95

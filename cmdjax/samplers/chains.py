@@ -6,10 +6,11 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from cmdjax.model.problem import Problem
 from cmdjax.samplers.density import Space, value_and_gradient
+from cmdjax.samplers.jumps import Jumps
 from cmdjax.samplers.modes import Gradient, Mode
 from cmdjax.samplers.pairs import Listing, PairFinder
 
@@ -57,8 +58,7 @@ def stack(runs: Sequence[Tree]) -> Tree:
 
 
 class Chains(ABC):
-    """A sampler. Each chain's state has a ``point`` and a ``log_density``, and whatever else it
-    needs. Only the samplers that integrate the masses out have a pair ``listing``."""
+    """A sampler. Only the samplers that integrate the masses out have a pair ``listing``."""
 
     name: str
     listing: Listing | None = None
@@ -73,6 +73,7 @@ class Chains(ABC):
         self.start, self.rng = start, rng
         self.modes, self.space, self.finder = start
         self.free = np.size(self.space.softness)
+        self.jumps = Jumps.between(self.modes, self.free)
         self.axes = self.modes[0].axes
         self.thoroughness = 1.0
         self.points = np.concatenate(
@@ -108,9 +109,6 @@ class Chains(ABC):
     def advance(self, count: int, gain: float = 0.0) -> History:
         """Move every chain, adapting at the rate ``gain``. Leading axes are chain and draw."""
 
-    def nearest_mode(self, points: Float[np.ndarray, "*n dim"]) -> Int[np.ndarray, "*n"]:
-        return np.argmin([mode.distance(points, self.free) for mode in self.modes], axis=0)
-
     def landmarks(
         self, points: Float[np.ndarray, "n dim"]
     ) -> tuple[Float[np.ndarray, "some dim"], Float[np.ndarray, "extreme dim"]]:
@@ -131,4 +129,4 @@ class Chains(ABC):
     def offsets(self, history: History) -> Float[np.ndarray, "n dim"]:
         """Each draw, less the centre of its mode."""
         points = np.concatenate(history.point)
-        return points - np.array([mode.centre for mode in self.modes])[self.nearest_mode(points)]
+        return points - self.jumps.centres[self.jumps.nearest(points)]

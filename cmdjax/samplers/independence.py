@@ -18,7 +18,7 @@ from cmdjax.samplers.density import Space, log_posterior
 from cmdjax.samplers.nuts import NutsChains
 from cmdjax.samplers.pairs import Listing
 from cmdjax.samplers.proposal import Proposal, refit
-from cmdjax.samplers.recording import BLOCK
+from cmdjax.samplers.recording import BLOCK, where
 from cmdjax.samplers.seeds import Seed, key_of, new_seed
 from cmdjax.stage import Stage
 
@@ -153,7 +153,7 @@ def _offer(
     def decide(held: _Offer, turn: tuple[_Offer, Array]) -> tuple[_Offer, tuple[_Offer, Array]]:
         offer, luck = turn
         accepted = offer.log_weight - held.log_weight > -luck
-        held = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), offer, held)
+        held = where(accepted, offer, held)
         return held, (held, accepted)
 
     luck = jax.random.exponential(for_luck, (BLOCK,))

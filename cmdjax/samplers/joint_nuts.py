@@ -14,9 +14,10 @@ from cmdjax.model.stars import Stars
 from cmdjax.samplers.chains import History, Start
 from cmdjax.samplers.density import Space, lay_out, log_density
 from cmdjax.samplers.hamiltonian import HamiltonianChains
-from cmdjax.samplers.recording import record, recorded
+from cmdjax.samplers.jumps import Jumps
+from cmdjax.samplers.recording import record, recorded, where
 from cmdjax.samplers.seeds import Seed
-from cmdjax.samplers.track_choices import TrackChoices, list_choices, where
+from cmdjax.samplers.track_choices import TrackChoices, list_choices
 from cmdjax.samplers.trajectory import State, Tuning, times, transition
 from cmdjax.stage import Stage
 
@@ -25,7 +26,6 @@ _TRACK_MOVES = 2
 
 class _Chain(NamedTuple):
     point: Any
-    log_density: Any
     z: Any
     track: Any
     step_size: Any
@@ -46,19 +46,14 @@ class JointNutsChains(HamiltonianChains):
         track = self.target.choices.likeliest()
         step_size = np.float64((len(self.axes) + len(track)) ** -0.25)
         self.states = [
-            _Chain(point, np.float64(0), np.zeros(len(track)), track, step_size)
-            for point in self.points
+            _Chain(point, np.zeros(len(track)), track, step_size) for point in self.points
         ]
 
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
         self.target = _Target(self.space, *list_choices(points, self.space, self.finder))
 
-    def _moved(self, state: _Chain, point: Float[np.ndarray, " dim"]) -> _Chain:
-        value = _evaluate(point, state.z, state.track, self.target)
-        return state._replace(point=point, log_density=np.asarray(value))
-
     def _block(self, state: _Chain, count: int, gain: float, seed: Seed) -> tuple[_Chain, History]:
-        last, block = _joint_block(seed, state, count, self._tuning(gain), self.target)
+        last, block = _joint_block(seed, state, count, self._tuning(gain), self.jumps, self.target)
         history = recorded(block, count)
         gradients = self._unwhitened(history.gradient)
         return jax.device_get(last), history._replace(gradient=gradients)
@@ -69,9 +64,6 @@ def _log_density(
 ) -> Float[Array, ""]:
     assignment = on.choices.assignment(track)
     return log_density(joint_model, point, on.space, on.stars, assignment, mass_z=z)
-
-
-_evaluate = Stage(_log_density)
 
 
 def _change_tracks(chain: _Chain, on: _Target, key: Array) -> tuple[Int[Array, " star"], Placed]:
@@ -94,7 +86,7 @@ def _change_tracks(chain: _Chain, on: _Target, key: Array) -> tuple[Int[Array, "
 
 @Stage
 def _joint_block(
-    seed: Seed, first: _Chain, count: Int[Array, ""], tuning: Tuning, on: _Target
+    seed: Seed, first: _Chain, count: Int[Array, ""], tuning: Tuning, jumps: Jumps, on: _Target
 ) -> tuple[_Chain, History]:
     """Its gradients are along the axes."""
     size = len(first.point)
@@ -103,16 +95,19 @@ def _joint_block(
         def unpack(moved: Float[Array, " dim+star"]) -> tuple[Array, Array]:
             return chain.point + times(tuning.axes, moved[:size]), moved[size:]
 
-        for_tracks, for_trajectory = jax.random.split(key)
+        for_tracks, for_trajectory, for_jumps = jax.random.split(key, 3)
         track, placed = _change_tracks(chain, on, for_tracks)
         whitened = jax.jit(jax.value_and_grad(lambda x: _log_density(*unpack(x), track, on)))
         here = jnp.concatenate([jnp.zeros(size), chain.z])
         start = State(here, *whitened(here))
         end, statistics = transition(whitened, start, chain.step_size, tuning, for_trajectory)
         point, z = unpack(end.point)
+        point = jumps.make(
+            lambda x: _log_density(x, z, track, on), point, end.log_density, for_jumps
+        )
         # The draw is taken between the two moves, where every star's place is known.
         statistics |= {"lp": start.log_density, "n_steps": statistics["n_steps"] + 1}
         draw = History(chain.point, statistics, placed.place, start.gradient[:size])  # type: ignore[arg-type]
-        return _Chain(point, end.log_density, z, track, statistics["step_size"]), draw
+        return _Chain(point, z, track, statistics["step_size"]), draw
 
     return record(step, first, count, seed)

@@ -19,6 +19,7 @@ from cmdjax.samplers.blocked_kernel import (
 )
 from cmdjax.samplers.chains import History, Start
 from cmdjax.samplers.density import Space, lay_out
+from cmdjax.samplers.jumps import Jumps
 from cmdjax.samplers.recording import record, recorded
 from cmdjax.samplers.seeds import Seed
 from cmdjax.samplers.track_choices import TrackChoices, list_choices
@@ -94,14 +95,10 @@ class MetropolisChains(WalkingChains):
             origin, centre, slopes, width, evolved.astype(float), directions, self.decorrelate
         )
 
-    def _moved(self, state: MetropolisState, point: Float[np.ndarray, " dim"]) -> MetropolisState:
-        value = _evaluate(point, state, self.target)
-        return state._replace(point=point, log_density=np.asarray(value))
-
     def _block(
         self, state: MetropolisState, count: int, gain: float, seed: Seed
     ) -> tuple[MetropolisState, History]:
-        last, block = _sweeps(seed, state, count, np.float64(gain), self.target)
+        last, block = _sweeps(seed, state, count, np.float64(gain), self.jumps, self.target)
         return jax.device_get(last), recorded(block, count)
 
 
@@ -127,17 +124,12 @@ def _best_masses(
 
 
 @Stage
-def _evaluate(point: Float[Array, " dim"], state: MetropolisState, on: _Target) -> Float[Array, ""]:
-    prior, placed = BlockedMetropolis(*on).evaluate(point, state)
-    return prior + placed.log_density.sum()
-
-
-@Stage
 def _sweeps(
     seed: Seed,
     first: MetropolisState,
     count: Int[Array, ""],
     gain: Float[Array, ""],
+    jumps: Jumps,
     on: _Target,
 ) -> tuple[MetropolisState, History]:
     kernel, sweeps = BlockedMetropolis(*on), -(-_MOVES_PER_DRAW // len(first.point))
@@ -147,12 +139,19 @@ def _sweeps(
         return state, state.acceptance
 
     def draw(state: MetropolisState, key: Array) -> tuple[MetropolisState, History]:
+        def log_density(point: Float[Array, " dim"]) -> Float[Array, ""]:
+            prior, placed = kernel.evaluate(point, state)
+            return prior + placed.log_density.sum()
+
         state, acceptance = jax.lax.scan(sweep, state._replace(rng_key=key), length=sweeps)
+        point = jumps.make(log_density, state.point, state.log_density, state.rng_key)
         statistics: dict = {
             "lp": state.log_density,
             "acceptance_rate": acceptance.mean(),
             "n_steps": jnp.array(sweeps * (len(state.point) + 1)),
         }
-        return state._replace(rng_key=None), History(state.point, statistics, state.place)
+        return state._replace(point=point, rng_key=None), History(
+            state.point, statistics, state.place
+        )
 
     return record(draw, first, count, seed)

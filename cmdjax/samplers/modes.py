@@ -29,7 +29,7 @@ _SETTLED_GAIN = 0.5
 # Modes closer than this many sd are one, and those this far below the best have no weight.
 _SAME_MODE = 2.5
 _WEIGHTLESS = 6.0
-_MOST_MODES = 4
+MOST_MODES = 4
 _HOPS = {"log_age": (-0.25, -0.12, 0.12, 0.25), "feh": (-0.2, 0.2)}
 _MOST_HOPS = 3
 
@@ -52,11 +52,14 @@ class Mode(NamedTuple):
             self.centre + inflation * rng.standard_normal((count, len(self.centre))) @ self.axes.T
         )
 
-    def distance(self, points: Float[np.ndarray, "*n dim"], free: int) -> Float[np.ndarray, "*n"]:
-        """From the centre in sd, counting only the ``free`` cluster parameters."""
-        offsets = (points - self.centre)[..., :free]
-        precision = np.linalg.inv(self.axes[:free] @ self.axes[:free].T)
-        return np.sqrt((offsets @ precision * offsets).sum(axis=-1))
+    def precision(self, free: int) -> Float[np.ndarray, "free free"]:
+        """Of the ``free`` cluster parameters alone."""
+        return np.linalg.inv(self.axes[:free] @ self.axes[:free].T)
+
+    def distance(self, point: Float[np.ndarray, " dim"], free: int) -> float:
+        """From the centre, in sd of the cluster parameters."""
+        offset = (point - self.centre)[:free]
+        return np.sqrt(offset @ self.precision(free) @ offset)
 
 
 class _Terrain(NamedTuple):
@@ -102,8 +105,8 @@ def find_modes(
         if modes[0].log_peak < best.log_peak + 1:
             break
     # Jumps between modes are accepted only if their centres are precise.
-    polished = thread_map(lambda mode: _slide(mode, terrain), modes[1 : _MOST_MODES + 1])
-    return _distinct([modes[0], *polished], free)[:_MOST_MODES], terrain.space
+    polished = thread_map(lambda mode: _slide(mode, terrain), modes[1 : MOST_MODES + 1])
+    return _distinct([modes[0], *polished], free)[:MOST_MODES], terrain.space
 
 
 def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:

@@ -1,5 +1,6 @@
 """``nuts``: No-U-Turn chains on the posterior with the masses integrated out."""
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -33,16 +34,17 @@ class NutsChains(HamiltonianChains):
 
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
         self.listing = self.finder.cover(points, self.space, self.thoroughness)
-        self.states = [self._moved(state, state.point) for state in self.states]
-
-    def _moved(self, state: Chain, point: Float[np.ndarray, " dim"]) -> Chain:
-        value, gradient = value_and_gradient(point, self.space, self.listing.pairs)
-        return Chain(point, value, gradient, state.step_size)
+        self.states = [
+            Chain(point, *value_and_gradient(point, self.space, self.listing.pairs), step_size)
+            for point, _, _, step_size in self.states
+        ]
 
     def _block(self, state: Chain, count: int, gain: float, seed: Seed) -> tuple[Chain, History]:
-        block = nuts_block(seed, state, count, self._tuning(gain), self.space, self.listing.pairs)
-        (moved, log_density, slopes), statistics = recorded(block, count)
-        points = state.point + moved @ self.axes.T
-        gradients = self._unwhitened(slopes)
-        last = Chain(points[-1], log_density[-1], gradients[-1], statistics["step_size"][-1])
-        return last, History(points, statistics, gradient=gradients)
+        each, setting = 1 + self.jumps.per_draw, (self.jumps, self.space, self.listing.pairs)
+        block = nuts_block(seed, state, count * each, self._tuning(gain), *setting)
+        draws, statistics = jax.tree.map(
+            lambda x: x[each - 1 :: each], recorded(block, count * each)
+        )
+        draws = draws._replace(gradient=self._unwhitened(draws.gradient))
+        history = History(draws.point.astype(float), statistics, gradient=draws.gradient)
+        return Chain(*(x[-1] for x in draws)), history

@@ -10,7 +10,9 @@ from jaxtyping import Array, Float, Int
 from cmdjax.model.likelihood import PairList
 from cmdjax.model.population import LOG_NOTHING
 from cmdjax.samplers.density import Space, log_posterior
-from cmdjax.samplers.recording import record, recorded
+from cmdjax.samplers.jumps import Jumps
+from cmdjax.samplers.modes import Mode
+from cmdjax.samplers.recording import record, where
 from cmdjax.samplers.seeds import Seed
 from cmdjax.samplers.trajectory import State, Tuning, times, transition
 from cmdjax.stage import Stage
@@ -26,37 +28,56 @@ class Chain(NamedTuple):
 @Stage
 def nuts_block(
     seed: Seed,
-    start: Chain,
-    count: Int[Array, ""],
+    first: Chain,
+    steps: Int[Array, ""],
     tuning: Tuning,
+    jumps: Jumps,
     space: Space,
     pairs: PairList,
-) -> tuple[State, dict[str, Array]]:
-    """Its points are steps from ``start`` along the axes, and its gradients are along them too."""
+) -> tuple[Chain, dict[str, Array]]:
+    """Each draw is its jumps, then one trajectory. The gradients returned are along the axes.
 
-    def whitened(moved: Float[Array, " dim"]) -> tuple[Array, Array]:
-        point = start.point + times(tuning.axes, moved)
-        value, gradient = jax.value_and_grad(log_posterior)(point, space, pairs)
-        return value, times(gradient, tuning.axes)
+    A jump evaluates its proposal by a trajectory of no length, so the gradient is compiled once.
+    """
 
-    def step(carry: tuple[State, Array], key: Array) -> tuple[tuple[State, Array], Any]:
-        state, statistics = transition(whitened, *carry, tuning, key)
-        return (state, statistics["step_size"]), (state, statistics)
+    def step(carry: tuple[Int[Array, ""], Chain], key: Array) -> tuple[tuple[Array, Chain], Any]:
+        done, chain = carry
+        for_jump, for_trajectory = jax.random.split(key)
+        jumping = done % (1 + jumps.per_draw) < jumps.per_draw
+        proposal, needed = jumps.propose(chain.point, for_jump)
+        start = where(jumping, _unevaluated(proposal), chain)
 
-    first = State(
-        jnp.zeros_like(start.point), start.log_density, times(start.gradient, tuning.axes)
-    )
-    return record(step, (first, start.step_size), count, seed)[1]
+        def whitened(moved: Float[Array, " dim"]) -> tuple[Array, Array]:
+            point = start.point + times(tuning.axes, moved)
+            value, gradient = jax.value_and_grad(log_posterior)(point, space, pairs)
+            return value, times(gradient, tuning.axes)
+
+        here = State(jnp.zeros_like(start.point), start.log_density, start.gradient)
+        reach = tuning._replace(reach=jnp.where(jumping, 0.0, tuning.reach))
+        end, statistics = transition(whitened, here, start.step_size, reach, for_trajectory)
+        step_size = jnp.where(jumping, chain.step_size, statistics["step_size"])
+        moved = Chain(start.point + times(tuning.axes, end.point), *end[1:], step_size)
+        chain = where(~jumping | (end.log_density - chain.log_density > needed), moved, chain)
+        return (done + 1, chain), (chain, statistics)
+
+    first = first._replace(gradient=times(first.gradient, tuning.axes))
+    return record(step, (jnp.zeros((), int), first), steps, seed)[1]
 
 
 def value_and_gradient(
     point: Float[np.ndarray, " dim"], space: Space, pairs: PairList
 ) -> tuple[Float[np.ndarray, ""], Float[np.ndarray, " dim"]]:
-    """The log posterior and its gradient, from a step of no length that cannot be rejected.
+    """The log posterior and its gradient, from `nuts_block`.
 
     Compiling the gradient a second time would add a quarter to the wait for a first fit.
     """
-    nowhere = Chain(point, np.float64(LOG_NOTHING), np.zeros(len(point)), np.float64(1e-30))
-    tuning = Tuning(np.eye(len(point)), *np.zeros(3))
-    state = recorded(nuts_block(np.zeros(2, np.uint32), nowhere, 1, tuning, space, pairs)[0], 1)
-    return state.log_density[0], state.gradient[0]
+    identity, start = np.eye(len(point)), _unevaluated(point)
+    tuning, seed = Tuning(identity, *np.zeros(3)), np.zeros(2, np.uint32)
+    jumps = Jumps.between([Mode(point, identity)], np.size(space.softness))
+    chain = nuts_block(seed, start, 1, tuning, jumps, space, pairs)[0]
+    return np.asarray(chain.log_density)[0], np.asarray(chain.gradient)[0].copy()
+
+
+def _unevaluated(point: Any) -> Chain:
+    """Its next step has no length and cannot be rejected."""
+    return Chain(point, np.float64(LOG_NOTHING), np.zeros(len(point)), np.float64(1e-30))

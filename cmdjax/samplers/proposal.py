@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from cmdjax.model.field import log_student_t
 from cmdjax.samplers.modes import Mode
+from cmdjax.samplers.recording import where
 from cmdjax.stage import Stage
 
 _DEGREES_OF_FREEDOM = 12
@@ -92,9 +93,7 @@ def refit(
         whitening = jax.scipy.linalg.solve_triangular(axes, identity, lower=True)
         better = Proposal(share / share.sum(), now.centre + shift, axes, whitening)
         # Float32 may fail to factor a very thin component.
-        return jax.tree.map(
-            lambda new, old: jnp.where(jnp.isfinite(whitening).all(), new, old), better, now
-        )
+        return where(jnp.isfinite(whitening).all(), better, now)
 
     return jax.lax.fori_loop(0, _FIT_ROUNDS, improve, first)
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from cmdjax.samplers.seeds import Seed, key_of
 
@@ -37,3 +37,8 @@ def record(
 def recorded(block: Any, count: int) -> Any:
     """The draws that `record` made, on the host."""
     return jax.tree.map(lambda x: np.asarray(x)[:count].copy(), block)
+
+
+def where(accepted: Bool[Array, "*n"], new: Any, old: Any) -> Any:
+    """A chain's state after a proposal."""
+    return jax.tree.map(lambda a, b: jnp.where(accepted, a, b), new, old)

@@ -136,7 +136,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
         parameters = join([parameters, parameters_at(block.point, chains.space)], 1)
     seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    mode, check = chains.nearest_mode(history.point), check or check_pairs(chains, history)
+    mode, check = chains.jumps.nearest(history.point), check or check_pairs(chains, history)
     return Draws(chains, history, parameters, mode, check, mixed, *seconds)
 
 

@@ -1,11 +1,11 @@
 """Each star's discrete state: its track, or the field. Metropolis moves change it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.model.latent import FIELD, Assignment, Nearest
 from cmdjax.model.ruler import Spans
@@ -82,7 +82,3 @@ _lay_out = Stage(lay_out).alone
 def of_track(table: ArrayLike, track: Int[Array, " star"]) -> Array:
     """Each star's entry in a table by star and track. `FIELD` reads the last."""
     return jnp.asarray(table)[jnp.arange(len(track)), track]
-
-
-def where(accepted: Bool[Array, "*n"], new: Any, old: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(accepted, a, b), new, old)

@@ -4,14 +4,11 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from cmdjax.parallel import thread_map
 from cmdjax.samplers.chains import CHAINS, Chains, History, join, stack
 from cmdjax.samplers.recording import BLOCK
 from cmdjax.samplers.seeds import Seed, new_seed
-
-_JUMPS_PER_DRAW = 2
 
 
 class WalkingChains(Chains):
@@ -27,32 +24,14 @@ class WalkingChains(Chains):
 
     @abstractmethod
     def _block(self, state: Any, count: int, gain: float, seed: Seed) -> tuple[Any, History]:
-        """One chain's next ``count`` draws, at most `BLOCK`."""
-
-    @abstractmethod
-    def _moved(self, state: Any, point: Float[np.ndarray, " dim"]) -> Any:
-        """The state with its point replaced, and its density evaluated there."""
+        """One chain's next ``count`` draws, in one call of a stage."""
 
     def _run(
         self, state: Any, count: int, gain: float, rng: np.random.Generator
     ) -> tuple[Any, History]:
-        jumps = _JUMPS_PER_DRAW * (len(self.modes) > 1)
-        stride = 1 if jumps else BLOCK
-        blocks = []
+        # NUTS records its jumps as steps of the block.
+        stride, blocks = BLOCK // (1 + self.jumps.per_draw), []
         for done in range(0, count, stride):
             state, block = self._block(state, min(stride, count - done), gain, new_seed(rng))
             blocks.append(block)
-            for _ in range(jumps):
-                state = self._jump(state, rng)
         return state, join(blocks, 0)
-
-    def _jump(self, state: Any, rng: np.random.Generator) -> Any:
-        """A Metropolis move to the same place relative to another mode's centre."""
-        here = int(self.nearest_mode(np.asarray(state.point)))
-        there = (here + rng.integers(1, len(self.modes))) % len(self.modes)
-        proposal = state.point + self.modes[there].centre - self.modes[here].centre
-        # Elsewhere the reverse move could not be proposed.
-        if self.nearest_mode(proposal) != there:
-            return state
-        proposed = self._moved(state, proposal)
-        return proposed if -rng.exponential() < proposed.log_density - state.log_density else state

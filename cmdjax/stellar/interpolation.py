@@ -71,3 +71,8 @@ def with_slopes(
     """Values with the slopes that make their Hermite interpolant C1 and free of overshoot."""
     by_feh = jnp.stack([values, interpax.approx_df(feh, values, "monotonic", 0)], axis=1)
     return jnp.stack([by_feh, interpax.approx_df(log_age, by_feh, "monotonic", 2)], axis=3)
+
+
+def small_product(a: Float[ArrayLike, "m k"], b: Float[ArrayLike, "k n"]) -> Float[Array, "m n"]:
+    """``a @ b``. XLA would hand it to a pool of threads, which takes longer than the sum."""
+    return (jnp.asarray(a)[:, None] * jnp.transpose(b)).sum(axis=-1)
