@@ -82,8 +82,12 @@ class Batch(Mapping[str, Fit]):
             files.write_csv(self._frame(), staging / TABLE, _TEXT)
 
     def _frame(self) -> pd.DataFrame:
-        frame = pd.DataFrame(list(self.rows.values()), columns=_COLUMNS)
-        frame[_TEXT] = frame[_TEXT].map(lambda cell: str(cell) if isinstance(cell, str) else "")
+        # A file's name need not be valid text.
+        rows = [
+            row | {name: row.get(name, "").encode(errors="replace").decode() for name in _TEXT}
+            for row in self.rows.values()
+        ]
+        frame = pd.DataFrame(rows, columns=_COLUMNS)
         return frame.astype(dict.fromkeys(_NUMBERS, float) | {"n_stars": "Int64"})
 
     def __getitem__(self, name: str) -> Fit:

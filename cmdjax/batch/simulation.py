@@ -6,6 +6,7 @@ import numpy as np
 
 from cmdjax.batch.workers import start_workers
 from cmdjax.errors import InputError
+from cmdjax.options import require_seed
 from cmdjax.simulation import simulate
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def simulate_batch(**options: Any) -> list["Table"]:
         raise InputError(f"A batch needs one or more lists, all of one length; got {lengths}.")
     count, first_seed = max(lengths.values()), options.get("seed", 0)
     if "seed" not in varying:
+        require_seed(first_seed)
         varying["seed"] = list(range(first_seed, first_seed + count))
 
     def one(index: int) -> "Table":

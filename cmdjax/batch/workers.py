@@ -49,7 +49,7 @@ class Workers(NamedTuple):
 def start_workers(
     scheduler: Any = None, jobs: int | None = None
 ) -> AbstractContextManager[Workers]:
-    """``scheduler`` is a Dask scheduler's address, or a cluster object such as dask-jobqueue's."""
+    """``scheduler`` is a Dask scheduler's address, a client, or a cluster such as dask-jobqueue's."""
     return _local(jobs or _default_jobs()) if scheduler is None else _remote(scheduler, jobs)
 
 
@@ -77,7 +77,8 @@ def _remote(scheduler: Any, jobs: int | None) -> Iterator[Workers]:
             "--scheduler needs Dask. Install cmdjax with its extra: [dask]."
         ) from error
     try:
-        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        address = scheduler.scheduler.address if isinstance(scheduler, Client) else scheduler
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
     with client:

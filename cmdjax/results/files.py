@@ -74,4 +74,4 @@ def staged(directory: Path, overwrite: bool, names: Sequence[str] = RESULT) -> I
 
 def write_csv(table: "DataFrame", path: Path, text_columns: Sequence[str]) -> None:
     text = {name: [_FORMULA.sub("'", cell) for cell in table[name]] for name in text_columns}
-    table.assign(**text).to_csv(path, index=False, float_format="%.6g", errors="replace")
+    table.assign(**text).to_csv(path, index=False, float_format="%.6g")
