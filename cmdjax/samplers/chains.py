@@ -64,6 +64,8 @@ class Chains(ABC):
     listing: Listing | None = None
     # Whether no number of draws would help.
     stuck = False
+    # Draws of each chain for one effective draw, beyond which `retune` is better than going on.
+    patience = np.inf
     notes: tuple[str, ...] = ()
     states: list[Any]
     # What the climb to the modes calls, before there are any chains.

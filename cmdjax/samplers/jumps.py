@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from cmdjax.samplers.diagnostics import ess_bulk
 from cmdjax.samplers.modes import MOST_MODES, Mode
 from cmdjax.samplers.recording import where
 
 _JUMPS_PER_DRAW = 2
+_STATIONS, _JUMPS_ALONG_RIDGE = 4, 6
 
 
 class Jumps(NamedTuple):
@@ -24,10 +26,21 @@ class Jumps(NamedTuple):
 
     @classmethod
     def between(cls, modes: list[Mode], free: int) -> "Jumps":
-        padded = modes + modes[:1] * (MOST_MODES - len(modes))
+        padded = modes + modes[:1] * (MOST_MODES + _STATIONS - len(modes))
         centres = np.array([mode.centre for mode in padded])
         precision = np.array([mode.precision(free) for mode in padded])
         return cls(centres, precision, len(modes), _JUMPS_PER_DRAW * (len(modes) > 1))
+
+    @classmethod
+    def along_ridge(
+        cls, modes: list[Mode], free: int, points: Float[np.ndarray, "chain draw dim"]
+    ) -> "Jumps":
+        """Also between stations on the parameter that mixes worst, however its ridge curves."""
+        slowest = np.argmin([ess_bulk(points[..., index]) for index in range(free)])
+        flat = np.concatenate(points)
+        parts = np.array_split(flat[np.argsort(flat[:, slowest])], _STATIONS)
+        stations = [modes[0]._replace(centre=part.mean(axis=0)) for part in parts]
+        return cls.between(modes + stations, free)._replace(per_draw=_JUMPS_ALONG_RIDGE)
 
     def nearest(self, points: Any) -> Any:
         """The mode that each point belongs to, on the host or in a stage."""

@@ -6,6 +6,7 @@ from jaxtyping import Float
 
 from cmdjax.samplers.chains import PAIR_ERROR_LIMIT, History, Start
 from cmdjax.samplers.hamiltonian import HamiltonianChains
+from cmdjax.samplers.jumps import Jumps
 from cmdjax.samplers.nuts_block import Chain, nuts_block, value_and_gradient
 from cmdjax.samplers.pairs import Listing
 from cmdjax.samplers.recording import recorded
@@ -16,6 +17,7 @@ class NutsChains(HamiltonianChains):
     name = "nuts"
     listing: Listing
     gradient = value_and_gradient
+    patience = 2.0
 
     def __init__(self, start: Start, rng: np.random.Generator) -> None:
         super().__init__(start, rng)
@@ -26,9 +28,16 @@ class NutsChains(HamiltonianChains):
         self._cover(self.territory())
 
     def retune(self, history: History, pair_error: float, mixed: bool) -> bool:
-        if self.stuck or not pair_error > PAIR_ERROR_LIMIT:
+        crawls = not (mixed or history.diverges) and self.patience < np.inf and self.free > 0
+        if self.stuck or not (pair_error > PAIR_ERROR_LIMIT or crawls):
             return super().retune(history, pair_error, mixed)
-        self.thoroughness *= 10
+        if pair_error > PAIR_ERROR_LIMIT:
+            self.thoroughness *= 10
+        else:
+            self.jumps, self.patience = (
+                Jumps.along_ridge(self.modes, self.free, history.point),
+                np.inf,
+            )
         self._learn(history)
         return True
 

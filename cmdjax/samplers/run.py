@@ -16,6 +16,7 @@ from cmdjax.samplers.density import CLUSTER_PARAMETERS, parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
 from cmdjax.samplers.independence import IndependenceChains
 from cmdjax.samplers.joint_nuts import JointNutsChains
+from cmdjax.samplers.jumps import Jumps
 from cmdjax.samplers.metropolis import MetropolisChains
 from cmdjax.samplers.modes import find_modes
 from cmdjax.samplers.nuts import NutsChains
@@ -29,7 +30,8 @@ HIDDEN_R_HAT_LIMIT = 1.05
 DRAWS_PER_ESS_LIMIT = 40
 _LOWEST_CAP = 1000
 _LONG_ENOUGH_TO_TELL = 600
-_ATTEMPTS = 3
+_LONG_ENOUGH_TO_RETUNE = 400
+_ATTEMPTS = 4
 # Draws of each chain for one effective draw.
 _SLOW_MIXING = 0.6
 _SAMPLERS: dict[str, type[Chains]] = {
@@ -120,6 +122,8 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
         hopeless = length > _LONG_ENOUGH_TO_TELL and least_ess * cap / length < 0.5 * ess
         if mixed or chains.stuck or hopeless or length >= cap or (may_retune and history.diverges):
             break
+        if may_retune and length >= _LONG_ENOUGH_TO_RETUNE and length / least_ess > chains.patience:
+            break
         # A long run is not worth finishing on a pair list that it has already outgrown.
         if (
             may_retune
@@ -136,7 +140,8 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
         parameters = join([parameters, parameters_at(block.point, chains.space)], 1)
     seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    mode, check = chains.jumps.nearest(history.point), check or check_pairs(chains, history)
+    mode = Jumps.between(chains.modes, chains.free).nearest(history.point)
+    check = check or check_pairs(chains, history)
     return Draws(chains, history, parameters, mode, check, mixed, *seconds)
 
 
