@@ -1,6 +1,6 @@
 """The 960 simulated clusters of von Hippel et al. (2006), section 4, and the paper's figures.
 
-    python -m benchmarks.paper_study DIR [--repeats N] [--clusters N] [--scheduler ADDRESS]
+    python -m benchmarks.paper_study DIR [--repeats N] [--av X...] [--clusters N] [--jobs N]
 
 It runs on a GPU if JAX finds one, and names the device beside its time. A second run into the
 same DIR resumes, so time it in an empty one.
@@ -87,8 +87,9 @@ def report(results):
         print(f"| {label} | {sd.median():.3f} | {sd.quantile(0.9):.3f} | |")
 
 
-def main(directory, repeats, clusters, **where):
+def main(directory, repeats, av, clusters, **where):
     started, truth = time.perf_counter(), design(repeats)
+    truth = truth[truth["av"].isin(av)]
     if clusters:
         truth = truth.sample(clusters, random_state=0)
     tables = simulate(truth)
@@ -113,6 +114,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--av", type=float, nargs="+", default=list(A_V_AND_PRIOR_SD))
     parser.add_argument("--clusters", type=int, help="fit only so many, chosen at random")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--scheduler")

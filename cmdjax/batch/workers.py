@@ -49,7 +49,7 @@ class Workers(NamedTuple):
 def start_workers(
     scheduler: Any = None, jobs: int | None = None
 ) -> AbstractContextManager[Workers]:
-    """``scheduler`` is a Dask scheduler's address, a client, or a cluster such as dask-jobqueue's."""
+    """``scheduler`` is Dask's: an address, a client, or a cluster such as dask-jobqueue's."""
     return _local(jobs or _default_jobs()) if scheduler is None else _remote(scheduler, jobs)
 
 
