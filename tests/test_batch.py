@@ -21,6 +21,12 @@ from cmdjax.cache import cache_directory
 SIMULATED = {"feh": -0.1, "modulus_v": 12.5, "av": 0.3, "max_snr": 50, "turn_off": False}
 OPTIONS = {"ideal": True, "log_age": (8.5, 9.7), "av": (0.3, 0.1)}
 FLAGS = ["--ideal", "--log-age", "8.5", "9.7", "--av", "0.3", "0.1"]
+# A test run in the background would pass on its deafness to an interrupt.
+COMMAND = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("cmdjax", run_name="__main__")
+"""
 NAMES = ["a", "b", "c", "d", "e", "f"]
 
 
@@ -67,7 +73,7 @@ def batch(catalogs, output=None, **options):
 
 
 def start(paths, output, *flags, **environment):
-    command = [sys.executable, "-m", "cmdjax", "batch", *paths, "-o", output, *FLAGS, *flags]
+    command = [sys.executable, "-c", COMMAND, "batch", *paths, "-o", output, *FLAGS, *flags]
     return subprocess.Popen(command, env=os.environ | environment)
 
 
