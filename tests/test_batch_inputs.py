@@ -100,8 +100,8 @@ def test_the_limit_on_stars_applies_to_each_cluster():
 
 def test_priors_are_matched_by_name_and_blanks_keep_the_default(tmp_path):
     text = (
-        "Cluster;[Fe/H];Fe/H sd;A_V;A_V_sd;modulus;modulus_sd;limit_band;limit_faint\n"
-        "ngc 188;0,1;0,05;;;11,3;0,1;V;20\nM67;;;0,1;0;;;;\nelsewhere;0;1;;;;;;\n"
+        "Cluster;[Fe/H];Fe/H sd;A_V;A_V_sd;modulus;modulus_sd;limit_band;limit_faint;Remarks\n"
+        "ngc 188;0,1;0,05;;;11,3;0,1;V;20;old\nM67;;;0,1;0;;;;;\nelsewhere;0;1;;;;;;;\n"
     )
     assert read_priors(write(tmp_path / "priors.csv", text), ["M67", "NGC_188"]) == {
         "NGC_188": {

@@ -39,6 +39,9 @@ def _read_columns(table: RawTable) -> dict[str, Sequence[Any]]:
     columns: dict[str, Sequence[Any]] = {}
     for name in table.names:
         column = _SPELLINGS.get(_fold(name))
+        # Remarks are harmless, but a column of numbers may be a misspelt prior.
+        if column is None and not table.sample(name):
+            continue
         if column is None or column in columns:
             fault = "repeats another" if column else "is unknown"
             raise InputError(f"the column {name!r} {fault}; use only {', '.join(_COLUMNS)}.")
