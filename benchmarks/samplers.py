@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 
 import cmdjax
 from benchmarks import base9_timing, whole_command
+from cmdjax.model.names import CLUSTER_PARAMETERS
 from cmdjax.options import SAMPLERS
-from cmdjax.samplers.density import CLUSTER_PARAMETERS
 
 SIZES = {f"simulated{stars}": stars for stars in (50, 1000, 10_000)}
 # The ESS to reach: enough to time the fast cases, and no more than needed to time the slow.

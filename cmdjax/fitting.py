@@ -10,7 +10,8 @@ import numpy as np
 
 from cmdjax.catalog import describe_source
 from cmdjax.options import FitOptions
-from cmdjax.preparation import prepare
+from cmdjax.population_count import weigh_counts
+from cmdjax.preparation import prepare, with_curves_read
 from cmdjax.progress import notes_console, progress_bar
 from cmdjax.results.assemble import assemble
 from cmdjax.results.fit import Fit
@@ -29,7 +30,7 @@ def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
         InputError: The catalogue or an option cannot be used. Nothing has been compiled.
     """
     started = time.perf_counter()
-    checked = FitOptions(**options)
+    checked = with_curves_read(FitOptions(**options))
     prepared = prepare(catalog, checked)
     console = notes_console(progress)
     for note in prepared.catalog.notes:
@@ -45,8 +46,9 @@ def fit(catalog: Any, *, progress: bool = True, **options: Any) -> Fit:
         searched, compiled = time.perf_counter(), _covered(spans)
         draws = sample_posterior(start, checked, rng, report)
         warm_up = time.perf_counter() - searched - draws.seconds - (_covered(spans) - compiled)
+        counts = weigh_counts(prepared.catalog, checked, draws, rng, report)
         report("Drawing each star's mass", 1.0)
-        result = assemble(prepared, draws, settings, rng)
+        result = assemble(prepared, draws, settings, rng, counts)
     result.summary["seconds"] = {
         "total": time.perf_counter() - started,
         "compile": _covered(spans),

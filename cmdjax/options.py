@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
 from cmdjax.errors import InputError
 
-SAMPLERS = ("nuts", "joint-nuts", "metropolis", "independence")
+SAMPLERS = ("nuts", "joint-nuts", "metropolis", "independence", "tempering")
 MOST_ESS = 100_000
 MOST_JOBS = 1024
+MOST_POPULATIONS = 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class FitOptions:
         parallaxes: Whether to use the catalogue's parallaxes, if it has any.
         field_sample: A catalogue of field stars with the same columns.
         bands, errors, gaia_release: Passed to `cmdjax.read_catalog`.
+        age_spread: Whether each star has its own log age, normal about the cluster's.
+        age_prior: The conjugate prior of that mean and sd, as (mu_0, kappa_0, nu_0, sigma_0).
+        pareto: A power law for the masses, as (alpha, lightest mass), in place of the IMF.
+        correlation: Between a star's errors: "fit", pairs such as ``{"B,V": 0.6}``, or a matrix.
+        completeness: A path or a table; or bands, each with its (50% magnitude, width).
+        populations: How many there are, each with its own age and [Fe/H].
+        own_distances: Whether each also has its own distance and extinction.
         sampler: One of `SAMPLERS`.
         decorrelation: Whether ``metropolis`` removes the linear correlations.
         ess: The bulk effective sample size that every cluster parameter must reach.
@@ -47,6 +55,13 @@ class FitOptions:
     model_error: bool = True
     parallaxes: bool = True
     ideal: bool = False
+    age_spread: bool = False
+    age_prior: Sequence[float] | None = None
+    pareto: Sequence[float] | None = None
+    correlation: Any = None
+    completeness: Any = None
+    populations: int = 1
+    own_distances: bool = False
     sampler: str = "nuts"
     decorrelation: bool = True
     ess: int = 1000
@@ -74,7 +89,7 @@ class FitOptions:
         if not (isinstance(self.ess, Integral) and 1 <= self.ess <= MOST_ESS):
             raise _invalid("ess", f"a whole number from 1 to {MOST_ESS}", self.ess)
         require_seed(self.seed)
-        for name in ("binaries", "field", "model_error", "parallaxes", "ideal", "decorrelation"):
+        for name in (option.name for option in fields(self) if option.type is bool):
             if getattr(self, name) not in (True, False):
                 raise _invalid(name, "true or false", getattr(self, name))
         if not self.decorrelation and self.sampler != "metropolis":
@@ -82,6 +97,32 @@ class FitOptions:
         for name in ("bands", "errors"):
             if not isinstance(getattr(self, name), Mapping):
                 raise InputError(f"{name} must be a mapping; got {getattr(self, name)!r}.")
+        self._check_hierarchy()
+
+    def _check_hierarchy(self) -> None:
+        count, prior = self.populations, self.age_prior
+        if not (isinstance(count, Integral) and 1 <= count <= MOST_POPULATIONS):
+            raise _invalid("populations", f"a whole number from 1 to {MOST_POPULATIONS}", count)
+        if self.own_distances and count == 1:
+            raise InputError("--own-distances needs --populations 2 or more.")
+        require_pareto(self.pareto)
+        if prior is not None:
+            if not (_are_finite(prior, 4) and min(prior[1:]) > 0):
+                raise _invalid("age_prior", "mu_0, then kappa_0, nu_0 and sigma_0 above 0", prior)
+            if not self.age_spread or count > 1:
+                raise InputError("--age-prior needs --age-spread, and one population.")
+        beyond = {
+            "--populations": count > 1 and self.sampler in ("metropolis", "joint-nuts"),
+            "--age-spread": self.age_spread and self.sampler == "joint-nuts",
+            "--pareto": self.pareto is not None and self.sampler == "joint-nuts",
+        }
+        for flag in filter(beyond.get, beyond):
+            raise InputError(f"--sampler {self.sampler} does not work with {flag}. Use nuts.")
+
+
+def require_pareto(law: Any) -> None:
+    if law is not None and not (_are_finite(law) and 1 < law[0] <= 10 and law[1] > 0):
+        raise _invalid("pareto", "alpha, above 1 and up to 10, then the lightest mass", law)
 
 
 def require_seed(seed: Any) -> None:
@@ -94,12 +135,13 @@ def require_jobs(jobs: Any) -> None:
         raise _invalid("jobs", f"a whole number from 1 to {MOST_JOBS}", jobs)
 
 
-def _are_numbers(pair: Any) -> bool:
-    return hasattr(pair, "__len__") and len(pair) == 2 and all(isinstance(x, Real) for x in pair)
+def _are_numbers(some: Any, count: int = 2) -> bool:
+    sized = hasattr(some, "__len__") and len(some) == count
+    return sized and all(isinstance(x, Real) for x in some)
 
 
-def _are_finite(pair: Any) -> bool:
-    return _are_numbers(pair) and all(map(math.isfinite, pair))
+def _are_finite(some: Any, count: int = 2) -> bool:
+    return _are_numbers(some, count) and all(map(math.isfinite, some))
 
 
 def _invalid(name: str, expected: str, got: Any) -> InputError:

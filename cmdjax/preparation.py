@@ -7,26 +7,25 @@ import numpy as np
 from jaxtyping import Bool
 
 from cmdjax.catalog import Catalog, Limits, read_catalog
+from cmdjax.catalog.correlation import correlation_matrix
+from cmdjax.catalog.curves import read_curves
+from cmdjax.cluster_priors import age_prior, cluster_priors, pareto_law
 from cmdjax.errors import InputError
 from cmdjax.grids import Detail, ModelTables, load_tables
+from cmdjax.model.completeness import describe_completeness
 from cmdjax.model.gaia_faults import allow_for_gaia_faults
 from cmdjax.model.ingredients import Ingredients
+from cmdjax.model.mixture import BY_AGE
 from cmdjax.model.offset import load_calibration, offset_prior
-from cmdjax.model.priors import Prior
 from cmdjax.model.problem import Problem, Resolution
 from cmdjax.model.selection import FEWEST_STARS, describe_selection, limited_measurement
-from cmdjax.model.stars import Stars, prepare_stars
+from cmdjax.model.stars import Stars, prepare_stars, with_detections
 from cmdjax.options import FitOptions
 from cmdjax.stellar.models import load_models, require_bands
 
-MODULUS_RANGE = (0.0, 25.0)
-A_V_RANGE = (0.0, 10.0)
-_FEH_WIDTH = 0.15
-
-# A Gaussian prior centred further than this outside the models' range lies wholly outside it.
-_PRIOR_REACH = 3.0
-# Any narrower and float32 cannot resolve it, so the value is fixed.
-_NARROWEST_PRIOR = 5e-5
+# Cohorts to start from; the fit takes more until its answer stops changing.
+_AGE_NODES, _AGE_NODES_WITH_MODEL_ERROR = 9, 5
+_MOST_STARS_WITH_LATENT_AGES = 2000
 
 
 class Prepared(NamedTuple):
@@ -53,47 +52,76 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     members = _rows(catalog, fitted)
     sample = None if options.field_sample is None else _field_sample(catalog, options)
 
-    binaries, field, model_error = (
-        on and not options.ideal for on in (options.binaries, options.field, options.model_error)
-    )
-    has_parallaxes = members.parallaxes is not None and np.isfinite(members.parallaxes.values).any()
-    if not has_parallaxes:
+    if members.parallaxes is not None and np.isnan(members.parallaxes.values).all():
         members = replace(members, parallaxes=None)
+    ingredients = _ingredients(options, members)
+    model_error = ingredients.model_error
+    _require_workable(members, ingredients, options)
 
-    if (
-        field
-        and members.membership is not None
-        and np.count_nonzero(members.membership) < FEWEST_STARS
-    ):
-        raise InputError(
-            f"A fit needs {FEWEST_STARS} stars with a membership probability above 0; found "
-            f"{np.count_nonzero(members.membership)}. To ignore the column, use --band COLUMN=none."
-        )
-    helium = binaries or field or model_error
-    ingredients = Ingredients(
-        binaries=binaries,
-        field=field,
-        model_error=model_error,
-        helium_atmospheres=helium,
-        parallaxes=bool(has_parallaxes),
-        scale_errors=model_error,
-    )
-    if model_error:
-        members = allow_for_gaia_faults(members)
-        catalog = replace(catalog, notes=members.notes)
-    selection = describe_selection(members, ingredients)
+    curves = read_curves(options.completeness) if ingredients.incomplete else {}
+    completeness = describe_completeness(members, curves, model_error) if curves else None
+    trusted = allow_for_gaia_faults(members) if model_error else members
+    catalog = replace(catalog, notes=trusted.notes)
+    selection, priors = describe_selection(trusted, ingredients), cluster_priors(options, tables)
+    stars = prepare_stars(trusted, selection, sample)
+    if completeness is not None:
+        stars = with_detections(stars, members, curves, completeness)
+    correlation = None
+    if options.correlation is not None and not ingredients.fitted_correlation:
+        correlation = correlation_matrix(options.correlation, catalog.measurements)
+
     problem = Problem(
         resolution=Resolution.of(tables.isochrones, Detail.COARSE if model_error else Detail.FULL),
         projection=catalog.projection.astype(float),
         selection=selection,
-        priors=_cluster_priors(options, tables),
+        priors=priors,
         offset_prior=offset_prior(catalog.bands, load_calibration(options.models)),
         parallax_zero_point=np.array(members.parallaxes[2:] if members.parallaxes else (0.0, 0.0)),
         ingredients=ingredients,
+        age_prior=age_prior(options, priors["log_age"]),
+        pareto=pareto_law(options.pareto, tables),
+        correlation=correlation,
+        completeness=completeness,
+        order=BY_AGE if options.populations > 1 else None,
         # Last, because it compiles.
         models=load_models(options.models, catalog.bands),
     )
-    return Prepared(problem, prepare_stars(members, selection, sample), catalog, fitted, tables)
+    return Prepared(problem, stars, catalog, fitted, tables)
+
+
+def _ingredients(options: FitOptions, members: Catalog) -> Ingredients:
+    binaries, field, model_error = (
+        on and not options.ideal for on in (options.binaries, options.field, options.model_error)
+    )
+    age_nodes = _AGE_NODES_WITH_MODEL_ERROR if model_error else _AGE_NODES
+    return Ingredients(
+        binaries=binaries,
+        field=field,
+        model_error=model_error,
+        helium_atmospheres=binaries or field or model_error,
+        parallaxes=members.parallaxes is not None,
+        scale_errors=model_error,
+        age_nodes=age_nodes if options.age_spread else 1,
+        populations=int(options.populations),
+        own_distances=options.own_distances,
+        fitted_correlation=isinstance(options.correlation, str) and options.correlation == "fit",
+        incomplete=options.completeness is not None,
+    )
+
+
+def _require_workable(members: Catalog, ingredients: Ingredients, options: FitOptions) -> None:
+    likely = len(members) if members.membership is None else np.count_nonzero(members.membership)
+    if ingredients.field and likely < FEWEST_STARS:
+        raise InputError(
+            f"A fit needs {FEWEST_STARS} stars with a membership probability above 0; found "
+            f"{likely}. To ignore the column, use --band COLUMN=none."
+        )
+    latent_ages = options.age_spread and options.sampler == "metropolis"
+    if latent_ages and len(members) > _MOST_STARS_WITH_LATENT_AGES:
+        raise InputError(
+            f"With --age-spread, --sampler metropolis takes up to {_MOST_STARS_WITH_LATENT_AGES:,} "
+            f"stars; found {len(members):,}. Use nuts."
+        )
 
 
 def read_with(source: Any, options: FitOptions) -> Catalog:
@@ -103,6 +131,12 @@ def read_with(source: Any, options: FitOptions) -> Catalog:
     return read_catalog(
         source, bands=options.bands, errors=options.errors, gaia_release=options.gaia_release
     )
+
+
+def with_curves_read(options: FitOptions) -> FitOptions:
+    """Options that hold the completeness itself, and so can be saved, hashed or sent."""
+    given = options.completeness
+    return options if given is None else replace(options, completeness=read_curves(given))
 
 
 def _field_sample(catalog: Catalog, options: FitOptions) -> Catalog:
@@ -152,59 +186,3 @@ def _rows(catalog: Catalog, keep: Bool[np.ndarray, " row"]) -> Catalog:
         parallaxes=parallaxes
         and parallaxes._replace(values=parallaxes.values[keep], errors=parallaxes.errors[keep]),
     )
-
-
-def parameter_ranges(tables: ModelTables) -> dict[str, tuple[float, float]]:
-    """Where each cluster parameter may lie."""
-    grid = tables.isochrones
-    return {
-        "log_age": (float(grid.log_age[0]), float(grid.log_age[-1])),
-        "feh": (float(grid.feh[0]), float(grid.feh[-1])),
-        "modulus": MODULUS_RANGE,
-        "modulus_v": (MODULUS_RANGE[0], MODULUS_RANGE[1] + A_V_RANGE[1]),
-        "a_v": A_V_RANGE,
-    }
-
-
-def _cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]:
-    ranges = parameter_ranges(tables)
-
-    def within_range(name: str, low: float, high: float) -> tuple[float, float]:
-        lowest, highest = ranges[name]
-        if high < lowest - 1e-6 or low > highest + 1e-6:
-            raise InputError(
-                f"The prior on {name} lies outside the range of the {tables.name} models, "
-                f"{lowest:.4g} to {highest:.4g}."
-            )
-        return float(np.clip(low, lowest, highest)), float(np.clip(high, lowest, highest))
-
-    low, high = within_range(
-        "log_age", *(ranges["log_age"] if options.log_age is None else options.log_age)
-    )
-    priors = {
-        "log_age": Prior("uniform", low, high)
-        if high - low > _NARROWEST_PRIOR
-        else Prior("fixed", low, low, low),
-        "feh": Prior("student-t", *ranges["feh"], 0.0, _FEH_WIDTH),
-        "a_v": Prior("uniform", *A_V_RANGE),
-    }
-    if options.modulus_v is None:
-        priors["modulus"] = Prior("uniform", *MODULUS_RANGE)
-    given = {
-        "feh": options.feh,
-        "a_v": options.av,
-        "modulus": options.modulus,
-        "modulus_v": options.modulus_v,
-    }
-    for name, prior in given.items():
-        if prior is not None:
-            mean, sd = map(float, prior)
-            low = np.mean(
-                within_range(name, mean - _PRIOR_REACH * sd, mean + _PRIOR_REACH * sd)
-            ).item()
-            priors[name] = (
-                Prior("normal", *ranges[name], mean, sd)
-                if sd > _NARROWEST_PRIOR
-                else Prior("fixed", low, low, low)
-            )
-    return priors

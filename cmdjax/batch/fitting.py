@@ -21,7 +21,7 @@ from cmdjax.catalog import Catalog
 from cmdjax.fitting import fit
 from cmdjax.grids import load_tables
 from cmdjax.options import FitOptions, require_jobs
-from cmdjax.preparation import read_with
+from cmdjax.preparation import read_with, with_curves_read
 from cmdjax.progress import notes_console, progress_bar
 from cmdjax.results import files
 from cmdjax.results.fit import load
@@ -80,8 +80,14 @@ def fit_batch(
     own = {} if priors is None else read_priors(priors, [source.name for source in sources])
     batch = _empty_batch(sources, output)
     batch.require_own_table(overwrite)
-    inputs = [priors, shared.field_sample, *(source.origin for source in sources)]
+    inputs = [
+        priors,
+        shared.field_sample,
+        shared.completeness,
+        *(source.origin for source in sources),
+    ]
     files.require_spared(inputs, _outputs(batch))
+    shared = with_curves_read(shared)
     if shared.field_sample is not None:
         shared = replace(shared, field_sample=read_with(shared.field_sample, shared))
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from cmdjax.catalog import Catalog
 from cmdjax.grids import load_tables
+from cmdjax.model.offset import load_calibration
 from cmdjax.options import FitOptions
 from cmdjax.results import files
 
@@ -46,7 +47,8 @@ def fingerprint(catalog: Catalog, options: FitOptions) -> str:
             return vars(x) | {"source": None, "notes": None}
         return np.asarray(x).tolist()
 
-    inputs = catalog, vars(options), load_tables(options.models).hashes, version("cmdjax")
+    models = load_tables(options.models).hashes, load_calibration(options.models)
+    inputs = catalog, vars(options), models, version("cmdjax")
     return hashlib.sha256(json.dumps(inputs, default=plain, sort_keys=True).encode()).hexdigest()
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from cmdjax.batch.folders import TABLE
 from cmdjax.errors import InputError
-from cmdjax.results import files
+from cmdjax.model.names import CLUSTER_PARAMETERS, cluster_names
+from cmdjax.results import files, text
 from cmdjax.results.fit import Fit, load
-from cmdjax.samplers.density import CLUSTER_PARAMETERS
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -87,7 +87,8 @@ class Batch(Mapping[str, Fit]):
             row | {name: row.get(name, "").encode(errors="replace").decode() for name in _TEXT}
             for row in self.rows.values()
         ]
-        frame = pd.DataFrame(rows, columns=_COLUMNS)
+        further = dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS)
+        frame = pd.DataFrame(rows, columns=[*_COLUMNS, *further])
         return frame.astype(dict.fromkeys(_NUMBERS, float) | {"n_stars": "Int64"})
 
     def __getitem__(self, name: str) -> Fit:
@@ -114,9 +115,13 @@ class Batch(Mapping[str, Fit]):
 def _describe(summary: dict[str, Any]) -> dict[str, Any]:
     numbers = {
         name + suffix: summary["parameters"][name][statistic]
-        for name in CLUSTER_PARAMETERS
+        for name in cluster_names(summary["parameters"]) + text.asked_for(summary["parameters"])
         for statistic, suffix in _STATISTICS.items()
     }
+    for row in summary.get("population_counts", ()):
+        numbers[f"log_evidence_{row['populations']}"] = (
+            row["log_evidence"] if row["converged"] else None
+        )
     return numbers | {
         "status": Status.CONVERGED if summary["converged"] else Status.NOT_CONVERGED,
         # The findings that deny convergence come first.

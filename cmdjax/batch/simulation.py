@@ -12,7 +12,7 @@ from cmdjax.simulation import simulate
 if TYPE_CHECKING:
     from astropy.table import Table
 
-_NEVER_BY_CLUSTER = ("bands", "limits")
+_NEVER_BY_CLUSTER = ("bands", "limits", "populations", "pareto", "correlation", "completeness")
 
 
 def simulate_batch(**options: Any) -> list["Table"]:

@@ -31,8 +31,8 @@ class Parallaxes(NamedTuple):
 class Catalog:
     """Photometry with one row per input row, in the input's order.
 
-    A measurement is a magnitude or a colour: ``projection @ magnitudes``. Errors are
-    independent between measurements, and at least one measurement is a plain magnitude.
+    A measurement is a magnitude or a colour: ``projection @ magnitudes``. At least one
+    measurement is a plain magnitude.
     ``values`` and ``errors`` are NaN together where a measurement is missing, which may be
     a whole row.
     """

@@ -60,6 +60,11 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
             raise InputError(
                 f"--limits needs a band and two magnitudes; got {band} {' '.join(ends)}."
             )
+    if isinstance(arguments.get("populations"), list):
+        arguments["populations"] = [
+            _numbers_by_name("population", x.split(",")) for x in arguments["populations"]
+        ]
+    arguments |= _observation(arguments, Path())
     return _with_config(arguments) if arguments["command"] in _OWN_OPTIONS else arguments
 
 
@@ -104,6 +109,19 @@ def _declare_fit(parser: ArgumentParser, overwriting: str) -> None:
     add("--field-sample", type=Path, metavar="FILE", help="field stars, with the same columns")
     add("--no-parallaxes", dest="parallaxes", action="store_false", help="ignore the parallaxes")
 
+    add = parser.add_argument_group("hierarchical model").add_argument
+    add("--age-spread", action="store_true", help="each star has its own age")
+    add(
+        "--age-prior",
+        nargs=4,
+        type=float,
+        metavar=("MU0", "KAPPA0", "NU0", "SIGMA0"),
+        help="conjugate, for the mean and spread",
+    )
+    add("--populations", type=int, metavar="N", help="each with its own age and [Fe/H]")
+    add("--own-distances", action="store_true", help="and its own distance and extinction")
+    _declare_observation(add, ", or fit")
+
     add = parser.add_argument_group("model and sampler").add_argument
     add("--no-binaries", dest="binaries", action="store_false", help="every star is single")
     add("--no-field", dest="field", action="store_false", help="every star is a member")
@@ -113,6 +131,15 @@ def _declare_fit(parser: ArgumentParser, overwriting: str) -> None:
     add("--no-decorrelation", dest="decorrelation", action="store_false", help="for metropolis")
     add("--ess", type=int, metavar="N", help="bulk ESS to reach (default 1000)")
     add("--seed", type=int, metavar="N")
+
+
+def _declare_observation(add: Any, or_fitted: str = "") -> None:
+    """The options that `fit` and `simulate` share."""
+    add(
+        "--pareto", nargs=2, type=float, metavar=("ALPHA", "LIGHTEST"), help="a power law of masses"
+    )
+    add("--correlation", action="append", metavar="B,V=R", help=f"between two errors{or_fitted}")
+    add("--completeness", action="append", metavar="BAND=M50,WIDTH", help="or a table's FILE")
 
 
 def _declare_simulate(parser: ArgumentParser) -> None:
@@ -127,10 +154,19 @@ def _declare_simulate(parser: ArgumentParser) -> None:
     add("--limits", **_LIMITS, help="magnitude cuts (default: V, down to --snr-magnitude)")
     add("--no-turn-off", dest="turn_off", action="store_false", help="remove turn-off and giants")
     add("--overwrite", action="store_true", help="replace an existing file")
+    add(
+        "--population",
+        dest="populations",
+        action="append",
+        metavar="share=X,log_age=X",
+        help="a further one; may also have feh, modulus_v and av",
+    )
+    _declare_observation(add)
     for flag, meaning in (
         ("--snr", "signal to noise at --snr-magnitude (default 15)"),
         ("--snr-magnitude", "default 27"),
         ("--max-snr", "default 200"),
+        ("--age-spread", "sd of the members' log ages"),
         ("--binary-fraction", "share of living stars with a companion"),
         ("--field-fraction", "share of rows that are field stars"),
         ("--wd-abundance", "white dwarfs, over the IMF's count (default 1)"),
@@ -173,7 +209,32 @@ def _read_config(path: Path, command: str) -> dict[str, Any]:
         if name in _SWITCHES and not isinstance(value, bool):
             raise InputError(f"{key} in {path} must be true or false; got {value!r}.")
         config[name] = path.parent / str(value) if name in _PATHS else value
-    return config
+    return config | _observation(config, path.parent)
+
+
+def _observation(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The correlation and the completeness, where they are given as words."""
+    words = {
+        name: [value] if isinstance(value, str) else value
+        for name in ("correlation", "completeness")
+        if isinstance(value := given.get(name), str | list)
+        and all(isinstance(x, str) for x in value)
+    }
+    found: dict[str, Any] = {}
+    if pairs := words.get("correlation"):
+        found["correlation"] = "fit" if pairs == ["fit"] else _numbers_by_name("correlation", pairs)
+    if curves := words.get("completeness"):
+        if len(curves) == 1 and ((folder / curves[0]).exists() or "=" not in curves[0]):
+            found["completeness"] = folder / curves[0]
+        else:
+            found["completeness"] = {
+                band: x.split(",") for band, x in _mapping("completeness", curves).items()
+            }
+    return found
+
+
+def _numbers_by_name(flag: str, pairs: list[str]) -> dict[str, Any]:
+    return {name.strip(): _number_if_possible(x) for name, x in _mapping(flag, pairs).items()}
 
 
 def _mapping(flag: str, pairs: Any) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def fit(
     from rich.console import Console
 
     cmdjax.FitOptions(**options)
-    inputs = catalog, options.get("field_sample")
+    inputs = catalog, options.get("field_sample"), options.get("completeness")
     files.require_spared(inputs, (output / name for name in files.RESULT))
     files.require_writable(output, overwrite)
 

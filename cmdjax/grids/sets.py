@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
+from threading import Lock
 
 from cmdjax.cache import cache_directory
 from cmdjax.errors import InputError
@@ -43,6 +44,8 @@ _RECIPES = {
     ),
 }
 _PARTS = ("isochrones", "white_dwarfs", "extinction")
+# A batch's threads all ask for a new set at once.
+_COMPILING = Lock()
 
 
 def list_sets() -> list[ModelSet]:
@@ -62,8 +65,9 @@ def load_tables(name: str) -> ModelTables:
     """
     if name not in _RECIPES:
         raise InputError(f"Unknown models {name!r}. Choose from: {', '.join(_RECIPES)}.")
-    if not _is_available(name):
-        _compile_paper()
+    with _COMPILING:
+        if not _is_available(name):
+            _compile_paper()
     content = {part: file.read_bytes() for part, file in _table_files(name).items()}
     return ModelTables(
         name=name,

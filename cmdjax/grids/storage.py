@@ -1,10 +1,10 @@
 """Compiled tables on disk: compact ``.npz`` files whose bytes depend on the table alone."""
 
 import io
-import os
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -24,7 +24,7 @@ def write_table(table: IsochroneGrid | WhiteDwarfGrid | ExtinctionTable, path: P
         values = np.asarray(getattr(table, field.name))
         arrays[field.name] = _pack(values, field.name) if _is_packed(field.name, values) else values
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    draft = path.with_suffix(f".{uuid4().hex}.tmp")
     with draft.open("wb") as stream:
         np.savez_compressed(stream, **arrays)
     draft.replace(path)

@@ -17,3 +17,17 @@ class Ingredients:
     parallaxes: bool = False
     # Part of the model error, left out only to calibrate the offsets against known clusters.
     scale_errors: bool = True
+    # More than one if the stars' ages have a spread.
+    age_nodes: int = 1
+    populations: int = 1
+    own_distances: bool = False
+    fitted_correlation: bool = False
+    incomplete: bool = False
+
+    @property
+    def age_spread(self) -> bool:
+        return self.age_nodes > 1
+
+    @property
+    def one_isochrone(self) -> bool:
+        return self.age_nodes == self.populations == 1

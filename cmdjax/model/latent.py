@@ -55,7 +55,7 @@ def place(
     centre, width = frame
     at = ruler.locate(jnp.maximum(track, 0), centre + width * z)
     row = population.segments[at.segment]
-    on_track, in_field, _ = explain(population, row[None], stars, ingredients, at.t[None])
+    on_track, in_field = explain(population, row[None], stars, ingredients, at.t[None])[:2]
     member = jnp.asarray(track) != FIELD
     # A field star has no mass here, so its latent is left a unit normal. Padding has only that.
     idle = jnp.where(jnp.any(stars.seen, axis=0), in_field, 0.0) + jax.scipy.stats.norm.logpdf(z)
@@ -81,7 +81,7 @@ def best_frame(
     """
     track, star, nearby = map(jnp.asarray, assignment)
     rows = jax.tree.map(lambda column: jnp.asarray(column)[..., star], stars)
-    on_segment, _, position = explain(population, population.segments[nearby], rows, ingredients)
+    on_segment, _, position, _ = explain(population, population.segments[nearby], rows, ingredients)
     peak = jax.ops.segment_max(jax.lax.stop_gradient(on_segment).max(axis=0), star, len(track))
     weight = jnp.exp(on_segment - peak[star])
 

@@ -9,8 +9,12 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.model import segment
 from cmdjax.model.ingredients import Ingredients
-from cmdjax.model.noise import star_noise
-from cmdjax.model.population import LOG_NOTHING, Population, log_bin_weights
+from cmdjax.model.mixture import each_population
+from cmdjax.model.noise import StarNoise, shrink_along, shrunk, star_noise
+from cmdjax.model.normaliser import log_bin_weights
+from cmdjax.model.population import LOG_NOTHING, Population
+from cmdjax.model.priors import Parameters
+from cmdjax.model.rows import Segments
 from cmdjax.model.stars import Stars
 
 
@@ -38,30 +42,49 @@ class PairList(NamedTuple):
         return jax.tree.map(lambda stacked: stacked[index], self.chunks)
 
 
+class Lag(NamedTuple):
+    """At a position t, a star's age is normal about ``mean + slope t``, in sd of its cohort."""
+
+    mean: Float[Array, "pair star"]
+    slope: Float[Array, "pair star"]
+    sd: Float[Array, "pair star"]
+
+
 class Explanations(NamedTuple):
     """Each star's log density, jointly with lying on each segment or in the field."""
 
     on_segment: Float[Array, "pair star"]
     in_field: Float[Array, " star"]
     position: segment.Position
+    lag: Lag | None
 
 
 def explain(
     population: Population,
-    segments: Float[Array, "pair #star column"],
+    rows: Float[Array, "pair #star column"],
     stars: Stars,
     ingredients: Ingredients,
     t: Float[Array, "pair star"] | None = None,
 ) -> Explanations:
     """Weigh stars against rows of ``population.segments``: whole, or at the positions ``t``."""
-    parameters = population.parameters
-    noise = star_noise(stars, parameters, population.directions, ingredients)
-    columns = jnp.moveaxis(segments, -1, 0)
-    start, change = jnp.split(columns[:-2], 2)
-    log_density, slope = columns[-2:]
-    geometry = noise.whiten(noise.values[:, None] - start), noise.whiten(change), slope
+    parameters, segments = population.parameters, Segments.unpacked(rows, ingredients)
+    noise = _noise(population, segments, stars, ingredients)
+    offset, direction = noise.whiten(noise.values - segments.start), noise.whiten(segments.change)
+    log_density, slope, lag = segments.log_density, segments.slope, None
+    if segments.drift is not None:
+        drift = noise.whiten(segments.drift)
+        shrink, stretch = shrink_along(drift)
+        pull = drift / stretch**2
+        lag = Lag((pull * offset).sum(axis=0), -(pull * direction).sum(axis=0), 1 / stretch)
+        offset, direction = shrunk(offset, shrink), shrunk(direction, shrink)
+        log_density -= jnp.log(stretch)
 
-    as_member, in_field = noise.log_factor, jnp.full_like(noise.log_factor, LOG_NOTHING)
+    as_member, in_field = noise.log_factor, jnp.full(offset.shape[-1], LOG_NOTHING, offset.dtype)
+    if segments.log_missed is not None and segments.missed_slope is not None:
+        missed = jnp.asarray(stars.missed)[:, None]
+        log_density += (missed * segments.log_missed).sum(axis=0)
+        slope += (missed * segments.missed_slope).sum(axis=0)
+        as_member += jnp.asarray(stars.log_detected)
     if ingredients.model_error:
         as_member += log_bin_weights(parameters)[stars.magnitude_bin]
     if ingredients.field:
@@ -69,29 +92,53 @@ def explain(
         outliers = parameters["field_fraction"]
         as_member += jnp.log(jnp.maximum(stars.membership, 1e-30)) + jnp.log1p(-outliers)
         in_field = jnp.log(doubt + stars.membership * outliers) + stars.log_field
+    geometry = offset, direction, slope
     fit = segment.log_integral(*geometry) if t is None else segment.log_integrand(*geometry, t)
-    return Explanations(fit + log_density + as_member, in_field, segment.position(*geometry))
+    return Explanations(fit + log_density + as_member, in_field, segment.position(*geometry), lag)
+
+
+def _noise(
+    population: Population, segments: Segments, stars: Stars, ingredients: Ingredients
+) -> StarNoise:
+    def given(parameters: Parameters) -> StarNoise:
+        return star_noise(stars, parameters, population.directions, ingredients)
+
+    if not (ingredients.own_distances and ingredients.parallaxes):
+        return given(population.parameters)
+
+    def of_each_pair(by_population: Array) -> Array:
+        chosen = by_population[0]
+        for number, other in enumerate(by_population[1:], 2):
+            chosen = jnp.where(segments.population == number, other, chosen)
+        return chosen
+
+    return jax.tree.map(of_each_pair, each_population(given, population.parameters, ingredients))
 
 
 def all_pairs(
     population: Population, stars: Stars, ingredients: Ingredients
 ) -> tuple[Float[Array, " star"], Float[Array, "segment star"]]:
     """Each star's log likelihood over every segment, and the log of each segment's share in it."""
-    on_segment, in_field, _ = explain(
-        population, population.segments[:-1, None], stars, ingredients
-    )
+    rows = population.segments[:-1, None]
+    on_segment, in_field = explain(population, rows, stars, ingredients)[:2]
     total = jnp.logaddexp(jax.nn.logsumexp(on_segment, axis=0), in_field)
     return total, on_segment - total
 
 
 def explain_chunk(population: Population, chunk: Chunk, ingredients: Ingredients) -> Explanations:
-    listed = population.segments.at[chunk.segments].get(mode="promise_in_bounds")
-    return explain(population, listed, chunk.stars, ingredients)
+    listed = _listed(population, chunk)
+    return explain(listed, listed.segments, chunk.stars, ingredients)
+
+
+def _listed(population: Population, chunk: Chunk) -> Population:
+    """With only the chunk's segments, by slot and row."""
+    rows = population.segments.at[chunk.segments].get(mode="promise_in_bounds")
+    return population._replace(segments=rows)
 
 
 def star_totals(explanations: Explanations, chunk: Chunk) -> Float[Array, " row"]:
     """On each row, the log likelihood of its star."""
-    on_segment, in_field, _ = explanations
+    on_segment, in_field = explanations[:2]
     owner, rows = jnp.asarray(chunk.owner), len(in_field)
     peak = jax.lax.stop_gradient(jnp.maximum(on_segment.max(axis=0), in_field))
     peak = jax.ops.segment_max(peak, owner, rows)[owner]
@@ -99,8 +146,9 @@ def star_totals(explanations: Explanations, chunk: Chunk) -> Float[Array, " row"
     return peak + jnp.log(listed + jnp.exp(in_field - peak))
 
 
-def _chunk_sum(population: Population, chunk: Chunk, ingredients: Ingredients) -> Float[Array, ""]:
-    return (star_totals(explain_chunk(population, chunk, ingredients), chunk) * chunk.counts).sum()
+def _chunk_sum(listed: Population, chunk: Chunk, ingredients: Ingredients) -> Float[Array, ""]:
+    explanations = explain(listed, listed.segments, chunk.stars, ingredients)
+    return (star_totals(explanations, chunk) * chunk.counts).sum()
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -110,7 +158,8 @@ def listed_pairs(
     """The catalogue's log likelihood over a pair list, with reverse-mode first derivatives."""
 
     def add(index: Int[Array, ""], total: Float[Array, ""]) -> Float[Array, ""]:
-        return total + _chunk_sum(population, pairs.chunk(index), ingredients)
+        chunk = pairs.chunk(index)
+        return total + _chunk_sum(_listed(population, chunk), chunk, ingredients)
 
     return jax.lax.fori_loop(0, pairs.used, add, jnp.zeros(()))
 
@@ -120,8 +169,12 @@ def _with_gradient(
 ) -> tuple[Float[Array, ""], Population]:
     # Each chunk is differentiated while it is still in the cache, and nothing is kept of it.
     def add(index: Int[Array, ""], total: tuple) -> tuple:
-        term = jax.value_and_grad(_chunk_sum)(population, pairs.chunk(index), ingredients)
-        return jax.tree.map(jnp.add, total, term)
+        (value, gradient), chunk = total, pairs.chunk(index)
+        term, slopes = jax.value_and_grad(_chunk_sum)(
+            _listed(population, chunk), chunk, ingredients
+        )
+        rows = gradient.segments.at[chunk.segments].add(slopes.segments, mode="promise_in_bounds")
+        return value + term, Population(rows, *jax.tree.map(jnp.add, gradient[1:], slopes[1:]))
 
     zero = jnp.zeros(()), jax.tree.map(jnp.zeros_like, population)
     return jax.lax.fori_loop(0, pairs.used, add, zero)

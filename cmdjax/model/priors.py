@@ -53,6 +53,38 @@ class Prior:
         return dist.TwoSidedTruncatedDistribution(base, self.low, self.high)
 
 
+class AgePrior(NamedTuple):
+    """The conjugate prior of the mean and sd of log age: the variance is a scaled inverse
+    chi-squared (nu, sigma^2), and given it the mean is normal about mu with 1/kappa of it."""
+
+    mu: Any
+    kappa: Any
+    nu: Any
+    sigma: Any
+
+    def log_kernel(self, mean: ArrayLike, sd: ArrayLike) -> Float[Array, ""]:
+        squares = self.nu * self.sigma**2 + self.kappa * (mean - self.mu) ** 2
+        return -(self.nu + 2) * jnp.log(sd) - squares / (2 * jnp.square(sd))
+
+    def log_density(self, mean: ArrayLike, sd: ArrayLike) -> Float[Array, ""]:
+        half = self.nu / 2
+        constant = half * jnp.log(half * self.sigma**2) - jax.scipy.special.gammaln(half)
+        return self.log_kernel(mean, sd) + constant + 0.5 * jnp.log(2 * self.kappa / np.pi)
+
+    def given(self, count: Array, mean: Array, squares: Array) -> "AgePrior":
+        """The posterior, from ages with this mean and this sum of squares about it."""
+        kappa, nu = self.kappa + count, self.nu + count
+        squares += self.nu * self.sigma**2 + self.kappa * count / kappa * (mean - self.mu) ** 2
+        return AgePrior(
+            mean + self.kappa / kappa * (self.mu - mean), kappa, nu, (squares / nu) ** 0.5
+        )
+
+    def draw(self, key: Array) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        for_sd, for_mean = jax.random.split(key)
+        sd = self.sigma * jnp.sqrt(self.nu / jax.random.chisquare(for_sd, self.nu))
+        return self.mu + sd * jax.random.normal(for_mean) / jnp.sqrt(self.kappa), sd
+
+
 class Nuisance(NamedTuple):
     """A prior that is normal in the value, its log, or its log odds as a share of ``most``."""
 

@@ -8,10 +8,12 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
 from cmdjax.grids import Detail, IsochroneGrid
+from cmdjax.model.completeness import Completeness
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.offset import OffsetPrior, giant_share
-from cmdjax.model.priors import Prior
+from cmdjax.model.priors import AgePrior, Prior
 from cmdjax.model.selection import Selection
+from cmdjax.stellar.imf import Pareto
 from cmdjax.stellar.models import Models
 from cmdjax.stellar.white_dwarf import FULL_NODES
 
@@ -50,7 +52,9 @@ class Resolution:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Problem:
-    """A pytree. ``priors`` has log_age, feh, a_v, and one of modulus and modulus_v."""
+    """A pytree. ``priors`` has log_age, feh, a_v, and one of modulus and modulus_v; then those of
+    further populations, and any spread in age. ``order`` weighs the key that numbers populations.
+    """
 
     models: Models
     resolution: Resolution
@@ -60,6 +64,11 @@ class Problem:
     offset_prior: OffsetPrior
     parallax_zero_point: Float[ArrayLike, " 2"]
     ingredients: Ingredients = field(metadata={"static": True})
+    age_prior: AgePrior | None = None
+    pareto: Pareto | None = None
+    correlation: Float[ArrayLike, "measurement measurement"] | None = None
+    completeness: Completeness | None = None
+    order: Float[ArrayLike, " 4"] | None = None
 
 
 def on_device(problem: Problem) -> Problem:

@@ -1,12 +1,18 @@
 """The model as NumPyro programs: with the masses integrated out, and with one latent for each."""
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpyro.distributions.transforms import CorrCholeskyTransform
 
+from cmdjax.model.cohorts import all_families
 from cmdjax.model.latent import Assignment, place_centred
 from cmdjax.model.likelihood import PairList, all_pairs, listed_pairs
+from cmdjax.model.mixture import log_order, shares
+from cmdjax.model.names import SPREAD, of_population
 from cmdjax.model.population import populate
 from cmdjax.model.priors import Parameters, nuisance_priors
 from cmdjax.model.problem import Problem
@@ -14,6 +20,8 @@ from cmdjax.model.ruler import smooth_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.model.tracks import families
 from cmdjax.stellar.interpolation import small_product
+
+_AGE_SITES = ("log_age", SPREAD)
 
 
 def cluster_model(problem: Problem, stars: Stars | PairList) -> None:
@@ -23,7 +31,7 @@ def cluster_model(problem: Problem, stars: Stars | PairList) -> None:
     pairs listed, which is far faster and holds only near the parameters that the list covers.
     """
     parameters = sample_parameters(problem)
-    population = populate(families(parameters, problem), parameters, problem)
+    population = populate(all_families(parameters, problem), parameters, problem)
     if isinstance(stars, PairList):
         numpyro.factor("stars", listed_pairs(population, stars, problem.ingredients))
     else:
@@ -49,25 +57,44 @@ def joint_model(problem: Problem, stars: Stars, assignment: Assignment) -> None:
 
 
 def sample_parameters(problem: Problem) -> Parameters:
-    """The priors. Each nuisance parameter NAME is a function of a unit normal site NAME_z."""
+    """The priors. Each nuisance parameter NAME is a function of a site NAME_z of unit scale."""
     parameters = {
         name: numpyro.deterministic(name, prior.centre)
         if prior.shape == "fixed"
         else numpyro.sample(name, prior.distribution())
         for name, prior in problem.priors.items()
     }
-    derived = {}
-    if "modulus" in parameters:
-        derived["modulus_v"] = parameters["modulus"] + parameters["a_v"]
-    else:
-        derived["modulus"] = parameters["modulus_v"] - parameters["a_v"]
+    derived = other_moduli(parameters, problem) | _nuisances(problem)
+    parameters |= {name: numpyro.deterministic(name, x) for name, x in derived.items()}
 
+    if problem.age_prior is not None:
+        flat = sum(problem.priors[n].distribution().log_prob(parameters[n]) for n in _AGE_SITES)
+        conjugate = problem.age_prior.log_density(*(parameters[n] for n in _AGE_SITES))
+        numpyro.factor("age_prior", conjugate - flat)
+    if problem.order is not None:
+        numpyro.factor("order", log_order(parameters, problem.order, problem.ingredients))
+    return parameters
+
+
+def other_moduli(parameters: Parameters, problem: Problem) -> Parameters:
+    """Of the true and the apparent modulus, whichever has no prior of its own."""
+    derived = {}
+    for index in range(problem.ingredients.populations):
+        true, apparent, a_v = (of_population(n, index) for n in ("modulus", "modulus_v", "a_v"))
+        if true in parameters:
+            derived[apparent] = parameters[true] + parameters[a_v]
+        elif apparent in parameters:
+            derived[true] = parameters[apparent] - parameters[a_v]
+    return derived
+
+
+def _nuisances(problem: Problem) -> Parameters:
     z = {
-        name: numpyro.sample(f"{name}_z", dist.Normal().expand(shape).to_event())
+        name: numpyro.sample(f"{name}_z", _site_prior(name, shape, problem))
         for name, shape in nuisance_shapes(problem).items()
     }
-    for name, nuisance in nuisance_priors(problem.ingredients).items():
-        derived[name] = nuisance.value(z[name])
+    priors = nuisance_priors(problem.ingredients)
+    derived: Parameters = {name: nuisance.value(z[name]) for name, nuisance in priors.items()}
     if "offset" in z:
         mean, along_knots, across_bands = problem.offset_prior
         derived["offset"] = mean + small_product(
@@ -76,16 +103,34 @@ def sample_parameters(problem: Problem) -> Parameters:
     if "parallax_zero_point" in z:
         mean, sd = jnp.asarray(problem.parallax_zero_point)
         derived["parallax_zero_point"] = mean + sd * z["parallax_zero_point"]
-    return parameters | {name: numpyro.deterministic(name, x) for name, x in derived.items()}
+    if "share" in z:
+        derived |= shares(z["share"])
+    if "correlation" in z:
+        root = CorrCholeskyTransform()(z["correlation"])
+        derived["correlation"] = small_product(root, root.T)
+    elif problem.correlation is not None:
+        derived["correlation"] = jnp.asarray(problem.correlation)
+    return derived
+
+
+def _site_prior(name: str, shape: tuple[int, ...], problem: Problem) -> dist.Distribution:
+    if name == "correlation":
+        uniform = dist.LKJCholesky(np.shape(problem.projection)[0], concentration=1.0)
+        return dist.TransformedDistribution(uniform, CorrCholeskyTransform().inv)
+    return dist.Normal().expand(shape).to_event()
 
 
 def nuisance_shapes(problem: Problem) -> dict[str, tuple[int, ...]]:
-    """The shape of each nuisance parameter's unit normal site."""
-    priors = nuisance_priors(problem.ingredients)
-    shapes = {name: np.shape(nuisance.median) for name, nuisance in priors.items()}
-    if problem.ingredients.model_error:
+    """The shape of each nuisance parameter's site."""
+    ingredients = problem.ingredients
+    shapes = {name: np.shape(x.median) for name, x in nuisance_priors(ingredients).items()}
+    if ingredients.model_error:
         knots, bands = np.shape(problem.offset_prior.mean)
         shapes["offset"] = (knots, bands - 1)
-    if problem.ingredients.parallaxes:
+    if ingredients.parallaxes:
         shapes["parallax_zero_point"] = ()
+    if ingredients.populations > 1:
+        shapes["share"] = (ingredients.populations - 1,)
+    if ingredients.fitted_correlation:
+        shapes["correlation"] = (math.comb(np.shape(problem.projection)[0], 2),)
     return shapes

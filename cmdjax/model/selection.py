@@ -17,7 +17,7 @@ FEWEST_STARS = 5
 MAGNITUDE_BINS = 8
 _VISUAL_NM = 585
 # Open limits are moved in to here, where no star lies and float32 is still precise.
-_WIDEST = (-30.0, 60.0)
+WIDEST = (-30.0, 60.0)
 # A few stars this much fainter than all others do not show how deep the catalogue goes.
 _STRAY_GAP = 1.0
 _STRAY_SHARE = 0.01
@@ -84,7 +84,7 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
         tail = values[-2 - int(_STRAY_SHARE * len(values)) :]
         tail = tail[tail > values[0]]
         faintest = np.append(tail[:-1][np.diff(tail) > _STRAY_GAP], faintest)[0]
-    limits = np.clip(catalog.limits[1:] if catalog.limits else (values[0], faintest), *_WIDEST)
+    limits = np.clip(catalog.limits[1:] if catalog.limits else (values[0], faintest), *WIDEST)
 
     nearest = max(3, len(values) // 50)
     end_errors = np.array([np.median(errors[:nearest]), np.median(errors[-nearest:])])
@@ -111,12 +111,15 @@ def selected_count(
     slope: Float[Array, " segment"],
     limits: Float[ArrayLike, "2 *range"],
     blur: Float[ArrayLike, "#2 *range"],
+    smear: Float[Array, " segment"] | None = None,
 ) -> Float[Array, "*range"]:
     """How many stars are observed between bright and faint limits, given the error at each.
 
     Along a segment the magnitude is start + t change, and the density exp(log_density + slope t).
+    ``smear`` is an error of each segment's own.
     """
-    sharpness = 1 / jnp.asarray(blur)[..., None]
+    blur = jnp.asarray(blur)[..., None]
+    sharpness = 1 / blur if smear is None else jax.lax.rsqrt(blur**2 + smear**2)
     middle = (jnp.asarray(limits)[..., None] - (start + change / 2)) * sharpness
     # The floor lies far inside the blur, and keeps the ratio stable for a flat segment.
     reach = jnp.sqrt((change * sharpness) ** 2 + 0.01) / 2

@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
 from cmdjax.catalog import Catalog
+from cmdjax.catalog.curves import Curves
+from cmdjax.model.completeness import Completeness, log_detection
 from cmdjax.model.field import log_field_density
 from cmdjax.model.selection import Selection
 
@@ -13,7 +16,9 @@ from cmdjax.model.selection import Selection
 class Stars(NamedTuple):
     """Star is the last axis throughout. Missing measurements have ``seen`` 0 and finite filler.
 
-    ``brightness`` is the magnitude in the selection's band, estimated where it is missing.
+    ``brightness`` is the magnitude in the selection's band, estimated where it is missing. With
+    completeness curves, ``missed`` is 1 where a band that has one lost the star, and
+    ``log_detected`` is the log chance that the others found it.
     """
 
     values: Float[ArrayLike, "measurement star"]
@@ -26,11 +31,13 @@ class Stars(NamedTuple):
     has_parallax: Float[ArrayLike, " star"]
     membership: Float[ArrayLike, " star"]
     log_field: Float[ArrayLike, " star"]
+    missed: Float[ArrayLike, "measurement star"] | None = None
+    log_detected: Float[ArrayLike, " star"] | None = None
 
     def take(self, index: Int[np.ndarray, "*chunk row"]) -> "Stars":
         """Some of the stars, on the host. Leading axes of ``index`` lead in the result."""
-        taken = (np.asarray(column)[..., index] for column in self)
-        return Stars(*(np.moveaxis(x, 0, -2) if x.ndim > index.ndim else x for x in taken))
+        taken = jax.tree.map(lambda column: np.asarray(column)[..., index], self)
+        return jax.tree.map(lambda x: np.moveaxis(x, 0, -2) if x.ndim > index.ndim else x, taken)
 
 
 def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog | None) -> Stars:
@@ -38,7 +45,7 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
     seen = np.isfinite(catalog.values)
     parallax, parallax_error = (catalog.parallaxes or np.full((2, len(catalog)), np.nan))[:2]
     has_parallax = np.isfinite(parallax)
-    brightness = _brightness(catalog.values, selection.column)
+    brightness = _filled(catalog.values, selection.column)
     return Stars(
         values=np.where(seen, catalog.values, 0.0).T,
         errors=np.where(seen, catalog.errors, 1.0).T,
@@ -53,7 +60,20 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
     )
 
 
-def _brightness(
+def with_detections(
+    stars: Stars, catalog: Catalog, curves: Curves, completeness: Completeness
+) -> Stars:
+    """``catalog`` has every measurement that was made, even those that the fit does not trust."""
+    filled = np.transpose([_filled(catalog.values, n) for n in range(len(catalog.measurements))])
+    log_detected, log_in_field = log_detection(catalog, curves, completeness, filled)
+    return stars._replace(
+        log_field=stars.log_field + log_in_field,
+        missed=(np.isnan(catalog.values) & completeness.has_curve).T.astype(float),
+        log_detected=log_detected,
+    )
+
+
+def _filled(
     values: Float[np.ndarray, "star measurement"], column: int
 ) -> Float[np.ndarray, " star"]:
     """One column, its gaps filled from the stars of the same rank in another."""

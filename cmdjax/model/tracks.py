@@ -17,6 +17,9 @@ from cmdjax.stellar.models import Cluster
 from cmdjax.stellar.photometry import combined_light, observe
 from cmdjax.stellar.white_dwarf import white_dwarfs
 
+# The Pareto law ends at the heaviest star alive.
+_NO_WHITE_DWARFS = 1e-20
+
 
 class Kind(IntEnum):
     """What a star is."""
@@ -37,15 +40,22 @@ class Traits(NamedTuple):
     log_teff: Float[Array, "*n"]
     wd_mass: Float[Array, "*n"]
     log_cooling_age: Float[Array, "*n"]
+    # Only where the stars do not all share one isochrone.
+    log_age: Float[Array, "*n"] | None = None
+    population: Float[Array, "*n"] | None = None
 
 
 class Family(NamedTuple):
-    """Tracks that share their masses. Density is per unit of initial mass."""
+    """Tracks with equally many nodes. Density is per unit of initial mass.
+
+    With an age spread, ``drift`` is the change of each array over one sd of a cohort's ages.
+    """
 
     values: Float[Array, "track node measurement"]
     log_density: Float[Array, "track node"]
-    mass_step: Float[Array, " node-1"]
+    mass_step: Float[Array, "*track node-1"]
     traits: Traits
+    drift: "Family | None" = None
 
 
 def cluster_of(parameters: Parameters) -> Cluster:
@@ -69,25 +79,29 @@ def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
     )
 
 
-def _living_family(single: Track, parameters: Parameters, problem: Problem) -> Family:
+def _living_family(whole: Track, parameters: Parameters, problem: Problem) -> Family:
+    pareto = problem.pareto
+    single = whole if pareto is None else whole.above(pareto.lightest)
     values = _measure(single.magnitudes[None], problem)
     ratios, shares = jnp.zeros(1), jnp.ones(1)
     if problem.ingredients.binaries:
         edges = jnp.asarray(problem.resolution.mass_ratio_edges)
         centres = (edges[1:] + edges[:-1]) / 2
-        binaries = combined_light(single.magnitudes, single.at(centres[:, None] * single.mass))
+        binaries = combined_light(single.magnitudes, whole.at(centres[:, None] * single.mass))
         fraction = parameters["binary_fraction"]
         in_bin = jnp.diff(edges[1:] ** parameters["mass_ratio_power"], prepend=0.0)
         values = jnp.concatenate([values, _measure(binaries, problem)])
         ratios = jnp.concatenate([ratios, centres])
         shares = jnp.concatenate([shares - fraction, fraction * in_bin])
 
-    log_density = log_imf(single.mass)
+    log_density = (
+        log_imf(single.mass) if pareto is None else pareto.log_density(single.mass, whole.mass[-1])
+    )
     kind = jnp.where(ratios > 0, float(Kind.BINARY), float(Kind.SINGLE))
     absent = jnp.array(jnp.nan)
     traits = Traits(kind[:, None], single.mass, ratios[:, None], single.log_teff, absent, absent)
     mass_step = single.mass_step
-    if problem.ingredients.model_error:
+    if problem.ingredients.model_error and pareto is None:
         mass_step = smoothed_steps(single, problem.selection.limited(values[0]))
     return Family(values, log_density + jnp.log(shares)[:, None], mass_step, traits)
 
@@ -112,7 +126,8 @@ def _white_dwarf_family(
         wd_mass=dwarfs.final_mass,
         log_cooling_age=dwarfs.log_cooling_age,
     )
-    log_shares = jnp.log(shares * parameters["wd_abundance"])[:, None]
+    abundance = parameters["wd_abundance"] if problem.pareto is None else _NO_WHITE_DWARFS
+    log_shares = jnp.log(shares * abundance)[:, None]
     return Family(values, log_density + log_shares, dwarfs.da.mass_step, traits)
 
 

@@ -1,30 +1,28 @@
 """From draws to a `Fit`: the summary, the table of stars, and the groups of ArviZ's layout."""
 
 import json
-from dataclasses import replace
 from importlib.metadata import version
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
-from jaxtyping import Float
 
+from cmdjax.cluster_priors import parameter_ranges
+from cmdjax.model.names import cluster_names
 from cmdjax.model.offset import DWARF_KNOTS, GIANT_KNOTS
-from cmdjax.model.tracks import Kind, Traits
-from cmdjax.preparation import Prepared, parameter_ranges
+from cmdjax.model.tracks import Kind
+from cmdjax.preparation import Prepared
 from cmdjax.results import verdict
+from cmdjax.results.drawn_tracks import drawn_tracks
 from cmdjax.results.fit import FORMAT_VERSION, Fit
-from cmdjax.samplers.density import CLUSTER_PARAMETERS
+from cmdjax.results.star_table import per_star_draws, star_columns
+from cmdjax.samplers.census_draws import draw_census
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
-from cmdjax.samplers.predictions import predict_one
 from cmdjax.samplers.run import Draws
 
 # Stars times draws. Past this, the saved draws are thinned; the summary still uses them all.
 MOST_STAR_DRAWS = 30_000_000
-_LIKELY_WHITE_DWARF = 0.1
-_EMPTY_SEGMENT = 25.0
 _DIMENSIONS = {
     "band_scatter": ("magnitude_bin",),
     "grey_scatter": ("magnitude_bin",),
@@ -34,16 +32,26 @@ _DIMENSIONS = {
 
 
 def assemble(
-    prepared: Prepared, draws: Draws, settings: dict[str, Any], rng: np.random.Generator
+    prepared: Prepared,
+    draws: Draws,
+    settings: dict[str, Any],
+    rng: np.random.Generator,
+    counts: list[dict[str, Any]],
 ) -> Fit:
-    """Draw every star, and judge the fit."""
+    """Draw every star, and judge the fit. ``counts`` weighs each number of populations."""
+    ingredients = prepared.problem.ingredients
     thin = -(-draws.mode.size * len(prepared.fitted) // MOST_STAR_DRAWS)
     traits = draws.stars(thin, rng)
-    columns = _star_columns(traits)
+    columns = star_columns(traits, ingredients)
+    parameters = _with_named_correlations(draws.parameters, prepared.catalog.measurements)
+    census = {}
+    if ingredients.incomplete:
+        census = draw_census(draws.history.point[:, ::thin], traits, draws.chains.space, rng)
 
-    statistics = describe_parameters(draws.parameters)
+    statistics = describe_parameters(parameters | census)
     findings = [
         *verdict.sampling_findings(draws, statistics, settings["ess"]),
+        *verdict.count_findings(counts),
         *verdict.mass_findings(draws, np.asarray(traits.mass)),
         *verdict.edge_findings(draws, prepared.problem, parameter_ranges(prepared.tables)),
         *verdict.misfit_findings(
@@ -66,6 +74,10 @@ def assemble(
         "evaluations": int(draws.history.statistics["n_steps"].sum()),
         "evidence": draws.evidence() if converged else None,
     }
+    if ingredients.age_spread and draws.chains.uses_cohorts:
+        summary["age_nodes"] = draws.chains.space.problem.ingredients.age_nodes
+    if counts:
+        summary["population_counts"] = counts
 
     def by_row(x: Any, unfitted: float = np.nan) -> np.ndarray:
         rows = np.full((*x.shape[:-1], len(prepared.fitted)), unfitted, x.dtype)
@@ -73,19 +85,20 @@ def assemble(
         return rows
 
     per_star = {
-        "mass": by_row(traits.mass),
-        "mass_ratio": by_row(traits.mass_ratio),
-        "kind": by_row(traits.kind.astype(np.int8), -1),
+        name: by_row(x, -1 if x.dtype.kind == "i" else np.nan)
+        for name, x in per_star_draws(traits, ingredients).items()
     }
     star_table = {"id": prepared.catalog.ids.astype(str)} | {
         n: by_row(x) for n, x in columns.items()
     }
     groups = {
-        "posterior": _posterior(prepared, draws, thin, per_star),
+        "posterior": _posterior(
+            prepared, {n: x[:, ::thin] for n, x in parameters.items()} | census, per_star
+        ),
         "sample_stats": _sample_stats(draws, thin),
         "observed_data": _observed_data(prepared),
         "stars": xr.Dataset({name: ("star", x) for name, x in star_table.items()}),
-        "tracks": _tracks(draws),
+        "tracks": drawn_tracks(draws),
     }
     provenance = {
         "format_version": FORMAT_VERSION,
@@ -98,7 +111,7 @@ def assemble(
 
 
 def describe_parameters(parameters: dict[str, np.ndarray]) -> verdict.Statistics:
-    scalars = {name: parameters[name] for name in CLUSTER_PARAMETERS}
+    scalars = {name: parameters[name] for name in cluster_names(parameters)}
     scalars |= {name: values for name, values in parameters.items() if values.ndim == 2}
 
     def describe(values: np.ndarray) -> dict[str, float | None]:
@@ -116,35 +129,17 @@ def describe_parameters(parameters: dict[str, np.ndarray]) -> verdict.Statistics
     return {name: describe(values) for name, values in scalars.items()}
 
 
-def _star_columns(traits: Traits) -> dict[str, Float[np.ndarray, " star"]]:
-    kind = np.asarray(traits.kind)
-    member, binary, dwarf = kind != Kind.FIELD, kind == Kind.BINARY, kind >= Kind.DA
-    p_wd = dwarf.mean(axis=(0, 1))
-
-    def mean(values: Any, among: np.ndarray) -> np.ndarray:
-        count = among.sum(axis=(0, 1))
-        return np.sum(values, axis=(0, 1), where=among, dtype=float) / np.where(
-            count, count, np.nan
-        )
-
-    def of_white_dwarfs(values: Any, convert: Any = np.asarray) -> np.ndarray:
-        likely, column = p_wd >= _LIKELY_WHITE_DWARF, np.full(len(p_wd), np.nan)
-        column[likely] = mean(convert(values[..., likely]), dwarf[..., likely])
-        return column
-
-    mass = mean(traits.mass, member)
-    return {
-        "mass": mass,
-        "mass_sd": np.sqrt(mean((traits.mass - mass.astype(np.float32)) ** 2, member)),
-        "p_member": member.mean(axis=(0, 1)),
-        "p_binary": binary.mean(axis=(0, 1)),
-        "mass_ratio": mean(traits.mass_ratio, binary),
-        "p_wd": p_wd,
-        "p_db": (kind == Kind.DB).mean(axis=(0, 1)),
-        "wd_mass": of_white_dwarfs(traits.wd_mass),
-        "wd_teff": of_white_dwarfs(traits.log_teff, lambda x: 10**x),
-        "wd_cooling_age": of_white_dwarfs(traits.log_cooling_age, lambda x: 10**x),
+def _with_named_correlations(
+    parameters: dict[str, np.ndarray], measurements: tuple[str, ...]
+) -> dict[str, np.ndarray]:
+    """A scalar for each pair, in place of the matrix."""
+    if "correlation" not in parameters:
+        return parameters
+    pairs = {
+        f"correlation_{first}_{second}": parameters["correlation"][..., row, column]
+        for (row, first), (column, second) in combinations(enumerate(measurements), 2)
     }
+    return {name: x for name, x in parameters.items() if name != "correlation"} | pairs
 
 
 def _by_draw(variables: dict[str, tuple[tuple[str, ...], np.ndarray]]) -> xr.Dataset:
@@ -155,11 +150,9 @@ def _by_draw(variables: dict[str, tuple[tuple[str, ...], np.ndarray]]) -> xr.Dat
 
 
 def _posterior(
-    prepared: Prepared, draws: Draws, thin: int, per_star: dict[str, np.ndarray]
+    prepared: Prepared, parameters: dict[str, np.ndarray], per_star: dict[str, np.ndarray]
 ) -> xr.Dataset:
-    variables = {
-        name: (_DIMENSIONS.get(name, ()), x[:, ::thin]) for name, x in draws.parameters.items()
-    }
+    variables = {name: (_DIMENSIONS.get(name, ()), x) for name, x in parameters.items()}
     posterior = _by_draw(variables | {name: (("star",), x) for name, x in per_star.items()})
     posterior["kind"].attrs["meaning"] = ", ".join(
         ["-1 not fitted", *(f"{k} {k.name}" for k in Kind)]
@@ -201,33 +194,3 @@ def _observed_data(prepared: Prepared) -> xr.Dataset:
             "limits": selection.limits,
         },
     )
-
-
-def _tracks(draws: Draws) -> xr.Dataset:
-    """The model's segments at the centre of the main mode, with and without the offset."""
-    main = draws.mode == np.bincount(draws.mode.ravel()).argmax()
-    centre, fitted = draws.history.point[main].mean(axis=0), draws.chains.space
-    problem = fitted.problem
-    no_offset = jax.device_put(jax.tree.map(np.zeros_like, problem.offset_prior))
-    spaces = {
-        "fitted": fitted,
-        "without_offset": fitted._replace(problem=replace(problem, offset_prior=no_offset)),
-    }
-
-    variables: dict[str, Any] = {}
-    for name, space in spaces.items():
-        population, ends = predict_one(centre, space)
-        start, change = np.split(population.segments[:-1, :-2], 2, axis=1)
-        variables[name] = (
-            ("segment", "end", "measurement"),
-            np.stack([start, start + change], axis=1),
-        )
-    traits = Traits(*ends.T)
-    variables |= {
-        name: (("segment", "end"), getattr(traits, name)) for name in ("mass", "log_teff")
-    }
-    variables |= {name: ("segment", getattr(traits, name)[:, 0]) for name in ("kind", "mass_ratio")}
-    # No star lies on a jump, such as the one from the giant tip to the horizontal branch.
-    log_density = population.segments[:-1, -2]
-    variables["populated"] = ("segment", log_density > log_density.max() - _EMPTY_SEGMENT)
-    return xr.Dataset(variables)

@@ -85,7 +85,8 @@ class Fit:
         attributes = self.provenance | {"summary": json.dumps(self.summary)}
         tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **self.groups})
         with files.staged(Path(directory), overwrite) as staging:
-            packed = {name: {"zlib": True, "complevel": 1} for name in ("kind", "mass_ratio")}
+            repetitive = {"kind", "mass_ratio", "population"} & set(self.groups["posterior"])
+            packed = {name: {"zlib": True, "complevel": 1} for name in repetitive}
             tree.to_netcdf(
                 staging / files.POSTERIOR, engine="h5netcdf", encoding={"/posterior": packed}
             )

@@ -1,7 +1,9 @@
 """The plots of a fit, drawn from its saved groups alone."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,14 +15,22 @@ from matplotlib.ticker import MaxNLocator
 
 from cmdjax.bands import WAVELENGTHS
 from cmdjax.errors import InputError
+from cmdjax.model.names import SPREAD, of_population
 from cmdjax.model.tracks import Kind
+from cmdjax.options import MOST_POPULATIONS
 
 Groups = dict[str, xr.Dataset]
 
 _LABELS = {"log_age": "log age", "feh": "[Fe/H]", "modulus": "$(m-M)_0$", "a_v": "$A_V$"}
+_LABELS |= {
+    of_population(name, index): f"{label} ({index + 1})"
+    for index in range(1, MOST_POPULATIONS)
+    for name, label in _LABELS.items()
+} | {SPREAD: "age spread"}
 _SIZES = {"cmd": (6.5, 8), "residuals": (8, 4.5), "corner": (7.5, 7.5), "trace": (8, 6.5)}
 _MODEL, _SINGLE, _BINARY, _DWARF, _FIELD = "#d1352b", "#20455e", "#4fa3d1", "#8a4fbf", "#a8a8a8"
 _UNUSED = "#e3c9a0"
+_BY_POPULATION = (_MODEL, "#1b9e62", "#e08a00")
 _INFRARED_NM = 1000
 # Matplotlib's threads share one parser of mathematical text.
 _DRAWING = Lock()
@@ -72,32 +82,39 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     )
 
     tracks = groups["tracks"]
-    kind, ratio = tracks["kind"].values, tracks["mass_ratio"].values
     lines = project(tracks["fitted"].values)
     lines[~tracks["populated"].values] = np.nan
-    twins = (kind == Kind.BINARY) & (ratio == ratio.max())
-    for chosen, label, width, alpha in (
-        ((kind == Kind.SINGLE) | (kind == Kind.DA), "model", 1.1, 1.0),
-        (twins, f"model, q = {ratio.max():.2f}", 0.6, 0.6),
-    ):
+    for chosen, style in _model_lines(tracks):
         if chosen.any():
-            ax.add_collection(
-                LineCollection(
-                    list(lines[chosen]), color=_MODEL, lw=width, alpha=alpha, label=label
-                )
-            )
+            ax.add_collection(LineCollection(list(lines[chosen]), **style))
     ax.legend(loc="best", frameon=False, fontsize=9, markerscale=1.6)
 
-    draws = groups["posterior"]
-    values = (
-        f"{label} {draws[n].values.mean():.3f}±{draws[n].values.std():.3f}"
-        for n, label in _LABELS.items()
-    )
+    values = [f"{label} {x.mean():.3f}±{x.std():.3f}" for label, x in _labelled(groups).items()]
+    title = "\n".join("   ".join(values[n : n + 4]) for n in range(0, len(values), 4))
     if converged:
-        ax.set_title("   ".join(values), fontsize=8.5)
+        ax.set_title(title, fontsize=8.5)
     else:
         ax.set_title("NOT CONVERGED", color=_MODEL, weight="bold")
     return ax
+
+
+def _model_lines(tracks: xr.Dataset) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    kind, ratio = tracks["kind"].values, tracks["mass_ratio"].values
+    single, (number, age_sd) = (kind == Kind.SINGLE) | (kind == Kind.DA), _cohorts(tracks)
+    for index, colour in enumerate(_BY_POPULATION):
+        name = f"population {index + 1}" if "population" in tracks else "model"
+        own, faint = number == index + 1, {"color": colour, "lw": 0.6, "alpha": 0.6}
+        yield own & single & (age_sd == 0), {"color": colour, "lw": 1.1, "label": name}
+        label = f"{name}, ±{age_sd.max():.1f} sd in age"
+        yield own & single & (age_sd != 0), faint | {"label": label, "linestyle": ":", "lw": 1.0}
+        twins = (kind == Kind.BINARY) & (ratio == ratio.max()) & (age_sd == 0)
+        yield own & twins, faint | {"label": f"{name}, q = {ratio.max():.2f}"}
+
+
+def _cohorts(tracks: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each segment's population, and its age in sd from that one's mean."""
+    ones = np.ones(tracks.sizes["segment"])
+    return np.asarray(tracks.get("population", ones)), np.asarray(tracks.get("age_sd", 0 * ones))
 
 
 class _Diagram:
@@ -160,7 +177,8 @@ def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, stars: xr.Dataset) -> None:
 def _residuals(groups: Groups, figure: Figure) -> None:
     """Colours against the uncorrected main sequence, with the fitted offset."""
     project, tracks = _Diagram(groups["observed_data"]), groups["tracks"]
-    single = tracks["kind"].values == Kind.SINGLE
+    number, age_sd = _cohorts(tracks)
+    single = (tracks["kind"].values == Kind.SINGLE) & (number == 1) & (age_sd == 0)
     plain, fitted = (
         project(tracks[name].values[single, 0]) for name in ("without_offset", "fitted")
     )
@@ -190,9 +208,14 @@ def _residuals(groups: Groups, figure: Figure) -> None:
     ax.legend(loc="lower left", frameon=False, fontsize=9, ncols=5)
 
 
+def _labelled(groups: Groups) -> dict[str, Float[np.ndarray, "chain draw"]]:
+    draws = groups["posterior"]
+    return {label: draws[name].values for name, label in _LABELS.items() if name in draws}
+
+
 def _moving(groups: Groups) -> dict[str, Float[np.ndarray, "chain draw"]]:
     """The cluster parameters that were not fixed; all of them, if all were."""
-    draws = {label: groups["posterior"][name].values for name, label in _LABELS.items()}
+    draws = _labelled(groups)
     return {label: x for label, x in draws.items() if np.ptp(x) > 0} or draws
 
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from rich import box
@@ -9,7 +10,14 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-_SHOWN = ("log_age", "feh", "modulus", "modulus_v", "a_v", "binary_fraction", "field_fraction")
+from cmdjax.model.names import cluster_names
+
+_FRACTIONS = ("binary_fraction", "field_fraction")
+
+
+def asked_for(names: Iterable[str]) -> list[str]:
+    """The results that only an option brings, other than cluster parameters."""
+    return [x for x in names if x.startswith(("share_", "correlation_", "unseen_", "total_"))]
 
 
 def report(summary: dict[str, Any]) -> Group:
@@ -17,8 +25,9 @@ def report(summary: dict[str, Any]) -> Group:
     table = Table("parameter", box=box.SIMPLE_HEAD)
     for heading in ("mean", "sd", "16%", "84%", "ESS", "R-hat"):
         table.add_column(heading, justify="right")
-    for name in filter(summary["parameters"].__contains__, _SHOWN):
-        row = summary["parameters"][name]
+    rows = summary["parameters"]
+    for name in [*cluster_names(rows), *asked_for(rows), *filter(rows.__contains__, _FRACTIONS)]:
+        row = rows[name]
         if row["r_hat"] is None:
             table.add_row(name, f"{row['mean']:.6g}", "fixed")
             continue
@@ -26,15 +35,22 @@ def report(summary: dict[str, Any]) -> Group:
         values = (f"{row[key]:.{decimals}f}" for key in ("mean", "sd", "q16", "q84"))
         table.add_row(name, *values, f"{row['ess_bulk']:.0f}", f"{row['r_hat']:.3f}")
 
-    warnings = [Text(f"Warning: {warning}", "yellow") for warning in summary["warnings"]]
+    remarks = [_evidence_line(row) for row in summary.get("population_counts", ())]
+    remarks += [Text(f"Warning: {warning}", "yellow") for warning in summary["warnings"]]
     if evidence := summary.get("evidence"):
         table.caption = f"log evidence {evidence['log']:.3f} ± {evidence['error']:.3f}"
     scope = f"{summary['n_stars']} stars in {summary['seconds']['total']:.1f} s"
     if summary["converged"]:
-        return Group(table, *warnings, Text(f"Converged: {scope}.", "bold green"))
+        return Group(table, *remarks, Text(f"Converged: {scope}.", "bold green"))
     return Group(
-        table, *warnings, Text(f"NOT CONVERGED: {scope}. Do not use these values.", "bold red")
+        table, *remarks, Text(f"NOT CONVERGED: {scope}. Do not use these values.", "bold red")
     )
+
+
+def _evidence_line(row: dict[str, Any]) -> Text:
+    value = f"{row['log_evidence']:.1f} ± {row['error']:.1f}"
+    caveat = "" if row["converged"] else " (not converged, so it may be too low)"
+    return Text(f"Log evidence with --populations {row['populations']}: {value}{caveat}")
 
 
 def plain_report(summary: dict[str, Any]) -> str:

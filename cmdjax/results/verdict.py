@@ -1,14 +1,16 @@
 """Whether a fit can be trusted, and what its user should know."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import ndtr
 
+from cmdjax.model.names import SPREAD, cluster_names, plain_name
 from cmdjax.model.problem import Problem
 from cmdjax.model.stars import Stars
 from cmdjax.samplers.chains import PAIR_ERROR_LIMIT
-from cmdjax.samplers.density import CLUSTER_PARAMETERS
+from cmdjax.samplers.cohort_check import COHORT_ERROR_LIMIT
 from cmdjax.samplers.diagnostics import r_hat
 from cmdjax.samplers.run import (
     HIDDEN_R_HAT_LIMIT,
@@ -25,6 +27,7 @@ _CLEAR_OF_MAIN = 2.0
 # In sd from the mean: 1 for a posterior that decays from a bound, 1.3 half-normal, 1.7 flat.
 _NEAR_EDGE = 2.0
 _PRESSED_ON_EDGE = 1.15
+_NOTABLY_OUTSIDE = 0.05
 _FEWEST_MEMBERS = 0.5
 # A star this much likelier in log density as an outlier is not described by the model.
 _MISFIT = 15.0
@@ -41,7 +44,7 @@ class Finding(NamedTuple):
 def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Finding]:
     """R-hat, ESS, divergences, the pair list, and further modes."""
     findings = [Finding(note, False) for note in draws.chains.notes]
-    for name in CLUSTER_PARAMETERS:
+    for name in cluster_names(statistics):
         size, disagreement = statistics[name]["ess_bulk"], statistics[name]["r_hat"]
         if disagreement is not None and disagreement > R_HAT_LIMIT:
             text = f"The chains disagree on {name}: R-hat is {disagreement:.3f}."
@@ -61,13 +64,19 @@ def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Fi
             f"The fast likelihood departs from the full sum by {draws.check.error:.2g} in its log."
         )
         findings.append(Finding(text, True))
+    if not draws.cohort_error <= COHORT_ERROR_LIMIT:
+        text = (
+            f"The fit still depends on the number of age nodes, by {draws.cohort_error:.2g} in "
+            "its log likelihood. The errors are too small for so wide a spread."
+        )
+        findings.append(Finding(text, True))
 
     return findings + _further_modes(draws)
 
 
 def mass_findings(draws: Draws, mass: Float[np.ndarray, "chain draw star"]) -> list[Finding]:
     """Whether the chains agree on each mass. Exact draws, given the cluster, always do."""
-    if draws.history.place is None:
+    if draws.chains.listing:
         return []
     members = mass[..., np.isfinite(mass).mean(axis=(0, 1)) > 0.5]
     filled = np.where(np.isnan(members), np.nanmedian(members, axis=(0, 1)), members)
@@ -79,14 +88,13 @@ def mass_findings(draws: Draws, mass: Float[np.ndarray, "chain draw star"]) -> l
 def _further_modes(draws: Draws) -> list[Finding]:
     """Modes with weight that stand clear of the main one, not ripples within it."""
     weights = np.bincount(draws.mode.ravel()) / draws.mode.size
-    values = np.stack([draws.parameters[name] for name in CLUSTER_PARAMETERS], axis=-1)
+    names = cluster_names(draws.parameters)
+    values = np.stack([draws.parameters[name] for name in names], axis=-1)
     main, findings = values[draws.mode == weights.argmax()], []
     for mode in np.flatnonzero(weights >= _NOTABLE_MODE):
         centre = values[draws.mode == mode].mean(axis=0)
         if (np.abs(centre - main.mean(axis=0)) > _CLEAR_OF_MAIN * main.std(axis=0) + 1e-6).any():
-            place = ", ".join(
-                f"{name} {x:.2f}" for name, x in zip(CLUSTER_PARAMETERS, centre, strict=True)
-            )
+            place = ", ".join(f"{name} {x:.2f}" for name, x in zip(names, centre, strict=True))
             text = f"A second mode holds {weights[mode]:.0%} of the posterior, at {place}."
             findings.append(Finding(text, False))
     return findings
@@ -101,16 +109,39 @@ def edge_findings(
         values = draws.parameters[name]
         if np.ptp(values) == 0:
             continue
-        # No extinction is a physical limit, and many clusters lie on it.
-        edges = [prior.high] if name == "a_v" else [prior.low, prior.high]
+        # No extinction and no spread are physical limits, and many clusters lie on them.
+        edges = [prior.high] if plain_name(name) in ("a_v", SPREAD) else [prior.low, prior.high]
         for edge in edges:
             distance = abs(values.mean() - edge) / values.std()
             if distance < _NEAR_EDGE and np.abs(values - edge).min() < 0.1 * values.std():
-                of_models = edge in ranges[name]
+                of_models = edge in ranges[plain_name(name)]
                 owner = "the models' range" if of_models else "its prior"
                 text = f"The posterior of {name} runs into the edge of {owner}, at {edge:.4g}."
                 findings.append(Finding(text, of_models and distance < _PRESSED_ON_EDGE))
+    if problem.ingredients.age_spread:
+        findings += _spread_findings(draws.parameters, *ranges["log_age"])
     return findings
+
+
+def _spread_findings(parameters: dict[str, np.ndarray], low: float, high: float) -> list[Finding]:
+    ages = [parameters[name] for name in cluster_names(parameters) if plain_name(name) == "log_age"]
+    beyond = max(
+        ndtr(np.maximum(low - x, x - high) / (parameters[SPREAD] + 1e-9)).mean() for x in ages
+    )
+    text = f"{beyond:.0%} of the ages lie outside the models' range, and are read at its edge."
+    return [Finding(text, False)] if beyond > _NOTABLY_OUTSIDE else []
+
+
+def count_findings(counts: list[dict[str, Any]]) -> list[Finding]:
+    """Whether the evidence favours fewer populations than were fitted."""
+    best = max(counts, key=lambda row: row["log_evidence"], default=None)
+    if best is None or best is counts[-1]:
+        return []
+    text = (
+        f"The evidence favours --populations {best['populations']}, by "
+        f"{best['log_evidence'] - counts[-1]['log_evidence']:.1f} in its log."
+    )
+    return [Finding(text, False)]
 
 
 def misfit_findings(

@@ -13,13 +13,10 @@ from cmdjax.model.population import Population
 from cmdjax.model.ruler import Ruler, mass_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.samplers.density import Space, lay_out, log_prior
+from cmdjax.samplers.random_walk import FIRST_STEP, adapt, chance, draw_moves
 from cmdjax.samplers.recording import where
 from cmdjax.samplers.track_choices import TrackChoices, of_track
 
-# Steps of nearly one size, either way, waste no proposal on a tiny move (Yang and Rodriguez 2013).
-_STEP_CENTRE = 0.95
-_BEST_ACCEPTANCE = 0.3
-_FIRST_STEP = 2.3
 # Finite, so that a star that starts off its track can still be compared with a better place.
 _OFF_TRACK = 1e6
 
@@ -86,7 +83,7 @@ class BlockedMetropolis(MCMCKernel):
     ) -> MetropolisState:
         track = self.choices.likeliest()
         zero, zeros = np.zeros(()), np.zeros(len(track))
-        steps = np.full(len(init_params), _FIRST_STEP), np.full(len(track), _FIRST_STEP)
+        steps = np.full(len(init_params), FIRST_STEP), np.full(len(track), FIRST_STEP)
         return MetropolisState(init_params, zeros, track, *steps, zero, zeros, zero, rng_key)
 
     def sample(
@@ -99,13 +96,13 @@ class BlockedMetropolis(MCMCKernel):
 
         z, placed, chances = self._move_masses(state, now[1], setting, for_masses)
         track, placed = self._move_tracks(z, state.track, placed, setting, for_tracks)
-        state = state._replace(z=z, track=track, mass_steps=_adapt(state.mass_steps, chances, gain))
+        state = state._replace(z=z, track=track, mass_steps=adapt(state.mass_steps, chances, gain))
         (point, prior, placed), chances = self._move_parameters(
             state, (now[0], placed), for_parameters
         )
         return state._replace(
             point=point,
-            parameter_steps=_adapt(state.parameter_steps, chances, gain),
+            parameter_steps=adapt(state.parameter_steps, chances, gain),
             log_density=prior + placed.log_density.sum(),
             place=placed.place,
             acceptance=chances.mean(),
@@ -141,12 +138,12 @@ class BlockedMetropolis(MCMCKernel):
     def _move_masses(
         self, state: MetropolisState, placed: Placed, setting: tuple, key: Array
     ) -> tuple[Float[Array, " star"], Placed, Float[Array, " star"]]:
-        steps, needed = _draw_moves(key, len(state.z))
+        steps, needed = draw_moves(key, len(state.z))
         z = state.z + state.mass_steps * steps
         proposed = self._place(z, state.track, *setting)
         gained = proposed.log_density - placed.log_density
         z, placed = where(gained > needed, (z, proposed), (state.z, placed))
-        return z, placed, _chance(gained)
+        return z, placed, chance(gained)
 
     def _move_tracks(
         self, z: Array, track: Array, placed: Placed, setting: tuple, key: Array
@@ -165,23 +162,8 @@ class BlockedMetropolis(MCMCKernel):
             prior, placed = self.evaluate(point, state)
             # Star by star, so that float32 does not round the difference of two large sums.
             gained = prior - old[1] + (placed.log_density - old[2].log_density).sum()
-            return where(gained > needed, (point, prior, placed), old), _chance(gained)
+            return where(gained > needed, (point, prior, placed), old), chance(gained)
 
-        steps, needed = _draw_moves(key, len(state.point))
+        steps, needed = draw_moves(key, len(state.point))
         shifts = (state.parameter_steps * steps)[:, None] * self.decorrelation.directions
         return jax.lax.scan(move, (state.point, *now), (shifts, needed))
-
-
-def _draw_moves(key: Array, count: int) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
-    """Symmetric steps of unit variance, and the gain in log density that each needs."""
-    side, size, chance = jax.random.uniform(key, (3, count), minval=1e-7)
-    spread = np.sqrt(12 * (1 - _STEP_CENTRE**2)) * (size - 0.5)
-    return jnp.where(side < 0.5, -1, 1) * (_STEP_CENTRE + spread), jnp.log(chance)
-
-
-def _chance(gained: Float[Array, "*n"]) -> Float[Array, "*n"]:
-    return jnp.nan_to_num(jnp.exp(jnp.minimum(gained, 0)))
-
-
-def _adapt(steps: Array, chances: Array, gain: ArrayLike) -> Array:
-    return steps * jnp.exp(gain * (chances - _BEST_ACCEPTANCE))

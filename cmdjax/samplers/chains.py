@@ -36,13 +36,15 @@ class Start(NamedTuple):
 class History(NamedTuple):
     """A run of draws. ``statistics`` has ArviZ's names; ``n_steps`` counts evaluations.
 
-    ``place`` comes from the samplers with latent masses, and ``gradient`` from those that use it.
+    ``place`` comes from the samplers with latent masses, ``traits`` from the one with latent ages,
+    and ``gradient`` from those that use it.
     """
 
     point: Float[np.ndarray, "*draw dim"]
     statistics: dict[str, Float[np.ndarray, "*draw"]]
     place: Float[np.ndarray, "*draw star"] | None = None
     gradient: Float[np.ndarray, "*draw dim"] | None = None
+    traits: Float[np.ndarray, "*draw star trait"] | None = None
 
     @property
     def diverges(self) -> bool:
@@ -62,6 +64,7 @@ class Chains(ABC):
 
     name: str
     listing: Listing | None = None
+    uses_cohorts = True
     # Whether no number of draws would help.
     stuck = False
     # Draws of each chain for one effective draw, beyond which `retune` is better than going on.

@@ -11,15 +11,16 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro.handlers import substitute
 from numpyro.infer.util import log_density as program_log_density
 
+from cmdjax.model.cohorts import all_families
 from cmdjax.model.likelihood import PairList
+from cmdjax.model.names import cluster_names, plain_name
 from cmdjax.model.population import Population, populate
 from cmdjax.model.priors import SCALE_ERRORS, Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.program import cluster_model, nuisance_shapes, sample_parameters
-from cmdjax.model.tracks import Family, families
+from cmdjax.model.tracks import Family
 from cmdjax.stage import Stage
 
-CLUSTER_PARAMETERS = ("log_age", "feh", "modulus", "modulus_v", "a_v")
 _BATCH = 512
 
 
@@ -37,7 +38,7 @@ class Space(NamedTuple):
 def free_parameters(problem: Problem) -> list[str]:
     """The cluster parameters that are sampled, in the order of their coordinates."""
     priors = problem.priors
-    return [name for name in CLUSTER_PARAMETERS if name in priors and priors[name].shape != "fixed"]
+    return [name for name in cluster_names(priors) if priors[name].shape != "fixed"]
 
 
 def nuisance_slices(problem: Problem) -> dict[str, slice]:
@@ -64,22 +65,45 @@ def sites_at(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Flo
     # The stars pin down where the models are read, far more tightly than the true values. So
     # that is the coordinate, and only the true value beside it bends at the bounds.
     read_at = z = point[: len(free)]
-    erring = [name for name in free if f"{name}_error_z" in sites]
-    if erring:
-        z -= jnp.array(
-            [SCALE_ERRORS[n] * sites[f"{n}_error_z"] if n in erring else 0.0 for n in free]
-        )
-    low = jnp.array([problem.priors[name].low for name in free])
-    high = jnp.array([problem.priors[name].high for name in free])
+    if problem.ingredients.scale_errors:
+        z -= _scale_errors(sites, free)
+    low, high = _bounds(problem)
     above, below = (z - low) / space.softness, (high - z) / space.softness
     bent = z + space.softness * (jax.nn.softplus(-above) - jax.nn.softplus(-below))
     log_jacobian = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below)
     log_jacobian += jnp.log(-jnp.expm1((low - high) / space.softness))
     for name, value, error in zip(free, jnp.clip(bent, low, high), read_at - bent, strict=True):
         sites[name] = value
-        if name in erring:
+        if f"{name}_error_z" in sites:
             sites[f"{name}_error_z"] = error / SCALE_ERRORS[name]
     return sites, log_jacobian.sum()
+
+
+def with_values(point: Float[Array, " dim"], changed: Parameters, space: Space) -> Array:
+    """The point at which some free cluster parameters have new values, and no other site does."""
+    free, slices = free_parameters(space.problem), nuisance_slices(space.problem)
+    sites, (low, high) = sites_at(point, space)[0], _bounds(space.problem)
+    for name, value in changed.items():
+        index = free.index(name)
+        softness = jnp.asarray(space.softness)[index]
+        gaps = jnp.log(-jnp.expm1(jnp.array([low[index] - value, value - high[index]]) / softness))
+        read_at = unbent = value + softness * (gaps[0] - gaps[1])
+        if (error := f"{name}_error") in slices:
+            read_at = value + SCALE_ERRORS[name] * sites[f"{error}_z"]
+            point = point.at[slices[error]].set((read_at - unbent) / SCALE_ERRORS[name])
+        point = point.at[index].set(read_at)
+    return point
+
+
+def _bounds(problem: Problem) -> tuple[Float[Array, " free"], Float[Array, " free"]]:
+    priors = [problem.priors[name] for name in free_parameters(problem)]
+    return jnp.array([x.low for x in priors]), jnp.array([x.high for x in priors])
+
+
+def _scale_errors(sites: Parameters, free: list[str]) -> Float[Array, " free"]:
+    """All populations are read from the same models, so they share these."""
+    errors = {name: sd * sites[f"{name}_error_z"] for name, sd in SCALE_ERRORS.items()}
+    return jnp.array([errors.get(plain_name(name), 0.0) for name in free])
 
 
 def parameters_of(point: Float[Array, " dim"], space: Space) -> Parameters:
@@ -111,7 +135,7 @@ def log_posterior(point: Float[Array, " dim"], space: Space, pairs: PairList) ->
 
 def lay_out(point: Float[Array, " dim"], space: Space) -> tuple[Population, tuple[Family, Family]]:
     parameters = parameters_of(point, space)
-    tracks = families(parameters, space.problem)
+    tracks = all_families(parameters, space.problem)
     return populate(tracks, parameters, space.problem), tracks
 
 

@@ -7,15 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from cmdjax.model.cohorts import all_families
 from cmdjax.model.likelihood import all_pairs
+from cmdjax.model.names import cluster_names
 from cmdjax.model.population import populate
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
+from cmdjax.model.program import other_moduli
 from cmdjax.model.selection import MAGNITUDE_BINS
 from cmdjax.model.stars import Stars
-from cmdjax.model.tracks import families
 from cmdjax.parallel import device_map
-from cmdjax.samplers.density import CLUSTER_PARAMETERS, free_parameters
+from cmdjax.samplers.density import free_parameters
 from cmdjax.samplers.seeds import Seed, key_of
 from cmdjax.stage import Stage
 
@@ -27,15 +29,15 @@ GENERATIONS = 14
 class Island(NamedTuple):
     """Points, the best first, inside bounds. A point is the cluster, then the log scatter."""
 
-    points: Float[np.ndarray, "member 5"]
+    points: Float[np.ndarray, "member gene"]
     scores: Float[np.ndarray, " member"]
-    bounds: Float[np.ndarray, "2 5"]
+    bounds: Float[np.ndarray, "2 gene"]
 
 
 class Newcomers(NamedTuple):
     """Of each of the first ``groups``, the best ``admitted`` points compete for a place."""
 
-    points: Float[ArrayLike, "group member 5"]
+    points: Float[ArrayLike, "group member gene"]
     groups: Int[ArrayLike, ""]
     admitted: Int[ArrayLike, ""]
 
@@ -76,17 +78,15 @@ def evolve(
     return Island(evolved[0], evolved[1], island.bounds)
 
 
-def _score(point: Float[Array, " 5"], on: Landscape) -> Float[Array, ""]:
+def _score(point: Float[Array, " gene"], on: Landscape) -> Float[Array, ""]:
     problem = on.problem
-    names = [name for name in CLUSTER_PARAMETERS if name in problem.priors]
-    parameters = on.nuisances | dict(zip(names, point[:-1], strict=True))
-    if "modulus_v" in parameters:
-        parameters["modulus"] = parameters["modulus_v"] - parameters["a_v"]
+    parameters = on.nuisances | dict(zip(cluster_names(problem.priors), point[:-1], strict=True))
+    parameters |= other_moduli(parameters, problem)
     scatter = jnp.exp(point[-1])
     parameters["band_scatter"] = scatter * np.linspace(1.0, 2.0, MAGNITUDE_BINS)
     parameters["grey_scatter"] = jnp.sqrt(scatter) * np.linspace(0.5, 1.0, MAGNITUDE_BINS)
     parameters["a_v_scatter"] = 2 * scatter
-    population = populate(families(parameters, problem), parameters, problem)
+    population = populate(all_families(parameters, problem), parameters, problem)
     log_prior = sum(
         problem.priors[name].distribution().log_prob(parameters[name])
         for name in free_parameters(problem)
@@ -95,10 +95,10 @@ def _score(point: Float[Array, " 5"], on: Landscape) -> Float[Array, ""]:
 
 
 def _mutate(
-    points: Float[Array, "member 5"],
-    bounds: Float[np.ndarray, "2 5"],
+    points: Float[Array, "member gene"],
+    bounds: Float[np.ndarray, "2 gene"],
     luck: Float[Array, "4 member"],
-) -> Float[Array, "member 5"]:
+) -> Float[Array, "member gene"]:
     """Step towards one of the island's best, and along the difference between two members."""
     among = np.array([[MEMBERS // 4], [MEMBERS], [MEMBERS]])
     leader, first, second = points[(luck[:3] * among).astype(int)]

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from cmdjax.model.latent import best_frame
+from cmdjax.model.problem import Problem
 from cmdjax.model.ruler import mass_ruler
 from cmdjax.model.stars import Stars
 from cmdjax.parallel import thread_map
@@ -17,24 +18,20 @@ from cmdjax.samplers.blocked_kernel import (
     MetropolisState,
     regressors,
 )
-from cmdjax.samplers.chains import History, Start
+from cmdjax.samplers.chains import Chains, History, Start
 from cmdjax.samplers.density import Space, lay_out
+from cmdjax.samplers.gibbs import GibbsChains
 from cmdjax.samplers.jumps import Jumps
 from cmdjax.samplers.recording import record, recorded
 from cmdjax.samplers.seeds import Seed
 from cmdjax.samplers.track_choices import TrackChoices, list_choices
-from cmdjax.samplers.walking import WalkingChains
+from cmdjax.samplers.walking import StagedChains
 from cmdjax.stage import Stage
 
 # Where sweeps are short, several make one draw, which spares memory and the stars' table.
 _MOVES_PER_DRAW = 20
-# (draws, step-size gain); the decorrelation is learnt again after all but the last.
-_BURN_IN = ((30, 0.3), (60, 0.1), (60, 0.1), (30, 0.05))
-
 # Of the heaviest mass alive: stars this close to it are measured from it.
 _EVOLVED_WITHIN = 0.1
-# The modes' own curvature counts as this many draws for each dimension.
-_MEMORY = 15
 
 
 class _Target(NamedTuple):
@@ -44,7 +41,7 @@ class _Target(NamedTuple):
     decorrelation: Decorrelation
 
 
-class MetropolisChains(WalkingChains):
+class MetropolisChains(StagedChains):
     name = "metropolis"
 
     def __init__(self, start: Start, rng: np.random.Generator, decorrelate: bool = True) -> None:
@@ -54,19 +51,14 @@ class MetropolisChains(WalkingChains):
         kernel = BlockedMetropolis(*self.target)
         self.states = [kernel.init(None, 0, point) for point in self.points]
 
-    def warm_up(self) -> None:
-        history = None
-        for count, gain in _BURN_IN:
-            if history is not None:
-                self._learn(jax.tree.map(lambda x: x[:, 5:], history))
-            history = self.advance(count, gain)
+    @classmethod
+    def suited_to(cls, problem: Problem) -> type[Chains]:
+        return GibbsChains if problem.ingredients.age_spread else cls
 
     def _learn(self, history: History | None) -> None:
         points = np.concatenate([self.territory(history), self.territory(history)])
         if history is not None:
-            offsets, memory = self.offsets(history), _MEMORY * len(self.axes)
-            scatter = memory * self.axes @ self.axes.T + offsets.T @ offsets
-            self.axes = np.linalg.cholesky(scatter / (memory + len(offsets)))
+            super()._learn(history)
         setting = self.space, *list_choices(points[: len(points) // 2], self.space, self.finder)
         frames = thread_map(lambda point: _best_masses(point, *setting, self.decorrelate), points)
         self.target = _Target(*setting, jax.device_put(self._regress(points, frames)))
@@ -84,13 +76,7 @@ class MetropolisChains(WalkingChains):
         solver = np.linalg.pinv(terms - terms.mean(axis=0))
         slopes = np.tensordot(masses, solver, (0, 1)) * self.decorrelate
         centre = masses.mean(axis=0) - slopes @ terms.mean(axis=0)
-        covariance = self.axes @ self.axes.T
-        directions = (
-            np.linalg.cholesky(covariance).T
-            if self.decorrelate
-            else np.diag(np.diag(np.linalg.inv(covariance)) ** -0.5)
-        )
-        width = np.median(widths, axis=0)
+        width, directions = np.median(widths, axis=0), self._directions(self.decorrelate)
         return Decorrelation(
             origin, centre, slopes, width, evolved.astype(float), directions, self.decorrelate
         )

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from scipy.optimize import minimize
 
 from cmdjax.model.likelihood import PairList
+from cmdjax.model.names import plain_name
 from cmdjax.model.problem import Problem
 from cmdjax.parallel import thread_map
 from cmdjax.samplers.density import (
@@ -109,6 +110,19 @@ def find_modes(
     return _distinct([modes[0], *polished], free)[:MOST_MODES], terrain.space
 
 
+def more_modes(
+    points: Float[np.ndarray, "n dim"],
+    modes: list[Mode],
+    space: Space,
+    finder: PairFinder,
+    rng: np.random.Generator,
+    gradient: Gradient,
+) -> list[Mode]:
+    """These modes, and any new ones above the points."""
+    starts = list(points[:, : np.size(space.softness)])
+    return _explore(starts, modes, _Terrain(space, finder, gradient), rng)[:MOST_MODES]
+
+
 def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:
     """Other ages and metallicities along the mode's ridge, where the grid's ripples hide modes."""
     names = free_parameters(problem)
@@ -117,7 +131,7 @@ def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]
     return [
         mode.centre[: len(names)] + hop * ridges[index] / ridges[index, index]
         for index, name in enumerate(names)
-        for hop in _HOPS.get(name, ())
+        for hop in _HOPS.get(plain_name(name), ())
         if problem.priors[name].low < mode.centre[index] + hop < problem.priors[name].high
     ]
 

@@ -56,8 +56,15 @@ class PairFinder:
     def __init__(self, stars: Stars) -> None:
         self.stars = stars
         self.count = np.size(stars.brightness)
-        padded = np.minimum(np.arange(self.count + -self.count % ROWS), self.count - 1)
-        self._blocks = jax.device_put([stars.take(block) for block in padded.reshape(-1, ROWS)])
+        self._rows = np.arange(self.count + -self.count % ROWS).reshape(-1, ROWS)
+        self._blocks = jax.device_put([self._padded(rows) for rows in self._rows])
+
+    def in_blocks(self) -> tuple[Stars, Float[Array, "block row"]]:
+        """The stars with a leading axis of blocks, and 1 for each row that is not padding."""
+        return jax.device_put((self._padded(self._rows), 1.0 * (self._rows < self.count)))
+
+    def _padded(self, rows: Int[np.ndarray, "*block row"]) -> Stars:
+        return self.stars.take(np.minimum(rows, self.count - 1))
 
     def cover(
         self, points: Float[ArrayLike, "point dim"], space: Space, thoroughness: float = 1.0

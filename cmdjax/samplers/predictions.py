@@ -3,12 +3,11 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from cmdjax.model.population import Population, segment_ends
-from cmdjax.model.tracks import Traits
+from cmdjax.model.population import Population
+from cmdjax.model.rows import segment_traits
 from cmdjax.parallel import device_map
 from cmdjax.samplers.density import Space, lay_out
 from cmdjax.stage import Stage
@@ -19,11 +18,11 @@ POINTS = 32
 class Predictions(NamedTuple):
     """Populations on a leading axis, of which only so many are ``filled``.
 
-    ``ends`` holds the `Traits` at the start and the end of each segment.
+    ``ends`` holds the `Traits` at the start and the end of each segment, and any drift in them.
     """
 
     populations: Population
-    ends: Float[Array, "point 2 segment trait"]
+    ends: Float[Array, "point end segment trait"]
     filled: Int[ArrayLike, ""]
 
 
@@ -41,7 +40,7 @@ def predict(group: Float[np.ndarray, "some dim"], space: Space) -> Predictions:
 
 def predict_one(
     point: Float[np.ndarray, " dim"], space: Space
-) -> tuple[Population, Float[np.ndarray, "2 segment trait"]]:
+) -> tuple[Population, Float[np.ndarray, "end segment trait"]]:
     """A population and its segments' ends, on the host."""
     return jax.tree.map(lambda x: np.asarray(x)[0].copy(), predict(point[None], space)[:2])
 
@@ -54,13 +53,11 @@ def traits_along(ends: Any, t: Any) -> Any:
 @Stage
 def _predict(
     points: Float[Array, "point dim"], count: Int[Array, ""], space: Space
-) -> tuple[Population, Float[Array, "point 2 segment trait"]]:
-    def at_nodes(traits: Traits, shape: tuple[int, ...]) -> Float[Array, "track node trait"]:
-        return jnp.stack([jnp.broadcast_to(trait, shape) for trait in traits], axis=-1)
-
+) -> tuple[Population, Float[Array, "point end segment trait"]]:
     def at(point: Float[Array, " dim"]) -> tuple[Population, Array]:
         population, tracks = lay_out(point, space)
-        traits = [at_nodes(family.traits, family.log_density.shape) for family in tracks]
-        return population, jnp.stack(segment_ends(traits))
+        if space.problem.ingredients.populations == 1:
+            return population, segment_traits(tracks)
+        return population, jax.numpy.concatenate(jax.vmap(segment_traits)(tracks), axis=1)
 
     return device_map(at, points, count)

@@ -6,13 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from cmdjax.model.names import cluster_names
 from cmdjax.model.problem import on_device
 from cmdjax.model.tracks import Traits
 from cmdjax.options import FitOptions
 from cmdjax.preparation import Prepared
 from cmdjax.progress import Report
+from cmdjax.samplers.bridge import bridged_evidence
 from cmdjax.samplers.chains import CHAINS, PAIR_ERROR_LIMIT, Chains, History, Start, join
-from cmdjax.samplers.density import CLUSTER_PARAMETERS, parameters_at
+from cmdjax.samplers.cohort_check import (
+    COHORT_ERROR_LIMIT,
+    MOST_AGE_NODES,
+    cohort_error,
+    with_more_cohorts,
+)
+from cmdjax.samplers.density import parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
 from cmdjax.samplers.independence import IndependenceChains
 from cmdjax.samplers.joint_nuts import JointNutsChains
@@ -20,10 +28,13 @@ from cmdjax.samplers.jumps import Jumps
 from cmdjax.samplers.metropolis import MetropolisChains
 from cmdjax.samplers.modes import find_modes
 from cmdjax.samplers.nuts import NutsChains
+from cmdjax.samplers.ordering import in_order
 from cmdjax.samplers.pair_check import PairCheck, check_pairs
 from cmdjax.samplers.pairs import PairFinder
+from cmdjax.samplers.predictions import POINTS
 from cmdjax.samplers.search import search
 from cmdjax.samplers.star_draws import describe_places, draw_stars
+from cmdjax.samplers.tempering import TemperingChains
 
 R_HAT_LIMIT = 1.01
 HIDDEN_R_HAT_LIMIT = 1.05
@@ -36,7 +47,13 @@ _ATTEMPTS = 4
 _SLOW_MIXING = 0.6
 _SAMPLERS: dict[str, type[Chains]] = {
     sampler.name: sampler
-    for sampler in (NutsChains, JointNutsChains, MetropolisChains, IndependenceChains)
+    for sampler in (
+        NutsChains,
+        JointNutsChains,
+        MetropolisChains,
+        IndependenceChains,
+        TemperingChains,
+    )
 }
 
 
@@ -51,6 +68,7 @@ class Draws(NamedTuple):
     mixed: bool
     seconds: float
     cpu_seconds: float
+    cohort_error: float = 0.0
 
     def stars(self, thin: int, rng: np.random.Generator) -> Traits:
         """Every star, at one draw in ``thin``."""
@@ -59,19 +77,34 @@ class Draws(NamedTuple):
             self.chains.space,
             self.chains.listing,
         )
+        if self.history.traits is not None:
+            return Traits(*np.moveaxis(self.history.traits[:, ::thin], -1, 0))
         if listing:
             return draw_stars(points, space, listing, rng)[0]
         return describe_places(
             points, np.asarray(self.history.place)[:, ::thin, : self.chains.finder.count], space
         )
 
-    def evidence(self) -> dict[str, float] | None:
-        """The log of the marginal likelihood and its error, if the sampler gives it."""
-        if not (listed := self.chains.evidence()):
+    def evidence(self, bridge: bool = False) -> dict[str, float] | None:
+        """The log of the marginal likelihood and its error: the sampler's own, or by ``bridge``."""
+        if not (listed := self.chains.evidence() or (bridge and self._bridged())):
             return None
         shortfall = self.check.shortfall
         error = np.hypot(listed[1], shortfall.std() / len(shortfall) ** 0.5)
         return {"log": listed[0] + float(shortfall.mean()), "error": float(error)}
+
+    def _bridged(self) -> tuple[float, float] | None:
+        chains, history = self.chains, self.history
+        if (listing := chains.listing) is None:
+            return None
+
+        def log_density(point: np.ndarray) -> np.ndarray:
+            return type(chains).gradient(point, chains.space, listing.pairs)[0]
+
+        values = history.statistics["lp"]
+        return bridged_evidence(
+            log_density, history.point, values, self.mode, chains.axes, chains.rng
+        )
 
 
 def find_start(
@@ -81,7 +114,8 @@ def find_start(
     report("Searching the prior", 0.0)
     candidates = search(prepared.problem, prepared.stars, prepared.tables, rng)
     report("Climbing to the best fit", 0.0)
-    problem, finder = on_device(prepared.problem), PairFinder(prepared.stars)
+    candidates, problem = in_order(candidates, prepared.problem)
+    problem, finder = on_device(problem), PairFinder(prepared.stars)
     gradient = _SAMPLERS[options.sampler].suited_to(problem).gradient
     return Start(*find_modes(candidates, problem, finder, rng, gradient), finder)
 
@@ -90,8 +124,32 @@ def sample_posterior(
     start: Start, options: FitOptions, rng: np.random.Generator, report: Report
 ) -> Draws:
     """Draw until every cluster parameter has the bulk ESS asked for, or a cap is reached."""
-    switches = {} if options.decorrelation else {"decorrelate": False}
     sampler = _SAMPLERS[options.sampler].suited_to(start.space.problem)
+    if not (start.space.problem.ingredients.age_spread and sampler.uses_cohorts):
+        return _with_fallback(sampler, start, options, rng, report)
+
+    # The mode's own shape stands in for draws, until it says that the cohorts will do.
+    points = start.modes[0].draw(POINTS, rng)
+    while True:
+        report("Checking the age nodes", 0.0)
+        is_last = start.space.problem.ingredients.age_nodes >= MOST_AGE_NODES
+        if is_last or cohort_error(points, start.space, start.finder, rng) < COHORT_ERROR_LIMIT:
+            draws = _with_fallback(sampler, start, options, rng, report)
+            points = np.concatenate(draws.history.point)
+            error = cohort_error(points, start.space, start.finder, rng)
+            if is_last or error < COHORT_ERROR_LIMIT:
+                return draws._replace(cohort_error=error)
+        start = start._replace(space=with_more_cohorts(start.space))
+
+
+def _with_fallback(
+    sampler: type[Chains],
+    start: Start,
+    options: FitOptions,
+    rng: np.random.Generator,
+    report: Report,
+) -> Draws:
+    switches = {} if options.decorrelation else {"decorrelate": False}
     draws = _last_attempt(sampler(start, rng, **switches), options.ess, report)
     other = draws.chains.fallback(draws.history, draws.mixed)
     return _last_attempt(other, options.ess, report) if other else draws
@@ -153,5 +211,5 @@ def hidden_r_hat(history: History) -> float:
 def _mixing(parameters: dict[str, np.ndarray]) -> tuple[float, float]:
     """The least ESS and the worst R-hat of the cluster parameters, or else of other scalars."""
     moving = {name: x for name, x in parameters.items() if x.ndim == 2 and np.ptp(x) > 0}
-    watched = [x for name, x in moving.items() if name in CLUSTER_PARAMETERS] or moving.values()
+    watched = [moving[name] for name in cluster_names(moving)] or moving.values()
     return min(map(ess_bulk, watched), default=1.0), max(map(r_hat, watched), default=np.inf)

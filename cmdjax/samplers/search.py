@@ -9,13 +9,12 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from cmdjax.grids import Detail, ModelTables, Phase
-from cmdjax.model.priors import Parameters, nuisance_priors
+from cmdjax.grids import Detail, ModelTables
+from cmdjax.model.names import CLUSTER_PARAMETERS, SPREAD, cluster_names, of_population, plain_name
 from cmdjax.model.problem import Problem, Resolution, on_device
-from cmdjax.model.selection import MAGNITUDE_BINS
 from cmdjax.model.stars import Stars
 from cmdjax.parallel import thread_map
-from cmdjax.samplers.density import CLUSTER_PARAMETERS, free_parameters
+from cmdjax.samplers.density import free_parameters
 from cmdjax.samplers.evolution import (
     GENERATIONS,
     MEMBERS,
@@ -25,164 +24,130 @@ from cmdjax.samplers.evolution import (
     Newcomers,
     evolve,
 )
+from cmdjax.samplers.guesses import first_guesses, subsample, with_another_population
 from cmdjax.samplers.seeds import new_seed
 
-_SAMPLE_SIZES = (64, 112)
-_ODD_STARS = 10
 _FEWEST_ISLANDS, _MOST_ISLANDS = 4, 16
 _ISLAND_WIDTH = 0.22
 # The share of the islands that goes into each round.
 _SCHEDULE = (1, 9 / 16, 6 / 16)
+_SCHEDULE_OF_SEVERAL = (1, 1 / 2, 1 / 2, 1 / 4, 1 / 4)
 _MIGRANTS = 3
 _LOG_SCATTER = np.log([0.004, 0.5])
 # Islands this far below the best, or this close in log age to a better one, are not followed up.
 _HOPELESS = 10.0
 _SAME_AGE = 0.1
 _MOST_CANDIDATES = 4
+# The climb narrows a spread that is too wide more surely than it widens one that is too narrow.
+_FIRST_SPREAD = 0.1
 
 
 def search(
     problem: Problem, stars: Stars, tables: ModelTables, rng: np.random.Generator
 ) -> Float[np.ndarray, "candidate free"]:
-    """Promising values of the free cluster parameters, the best first."""
-    names = [name for name in CLUSTER_PARAMETERS if name in problem.priors]
-    sample, nuisances = _subsample(problem, stars, rng)
-    ingredients = replace(
-        problem.ingredients, field=True, model_error=True, helium_atmospheres=False
-    )
-    resolution = Resolution.of(tables.isochrones, Detail.SEARCH)
-    rough = on_device(replace(problem, resolution=resolution, ingredients=ingredients))
-    landscape = Landscape(rough, sample, nuisances)
+    """Promising values of the free cluster parameters, the best first.
 
-    def advance(
-        islands: list[Island], newcomers: list[Newcomers], generations: int
-    ) -> list[Island]:
-        """The best island first."""
+    Populations are added one at a time, each with a single age.
+    """
+    sample, nuisances = subsample(problem, stars, rng)
+    islands: list[Island] = []
+    for count in range(1, problem.ingredients.populations + 1):
+        rough = _rough(problem, count, tables)
+        names = cluster_names(rough.priors)
+        age = names.index(of_population("log_age", count - 1))
+        bounds = _island_bounds(rough, names, age)
+        if not islands:
+            guesses = fresh = first_guesses(problem, stars, tables, bounds, rng)
+        else:
+            guesses = with_another_population(islands[0].points[0], fresh, len(names) - age, rng)
+        shares = {f"share_{n + 1}": np.asarray(1 / count) for n in range(count) if count > 1}
+        landscape = Landscape(on_device(rough), sample, nuisances | shares)
+        islands = _evolved(guesses, bounds, age, landscape, rng)
+
+    spread = _FIRST_SPREAD if problem.age_prior is None else problem.age_prior.sigma
+    found = [dict(zip(names, x, strict=False)) | {SPREAD: spread} for x in _best(islands, names)]
+    return np.array([[values[name] for name in free_parameters(problem)] for values in found])
+
+
+def _rough(problem: Problem, populations: int, tables: ModelTables) -> Problem:
+    ingredients = replace(
+        problem.ingredients,
+        field=True,
+        model_error=True,
+        helium_atmospheres=False,
+        age_nodes=1,
+        populations=populations,
+        own_distances=problem.ingredients.own_distances and populations > 1,
+    )
+    kept = {of_population(name, n) for name in CLUSTER_PARAMETERS for n in range(populations)}
+    return replace(
+        problem,
+        resolution=Resolution.of(tables.isochrones, Detail.SEARCH),
+        priors={name: prior for name, prior in problem.priors.items() if name in kept},
+        ingredients=ingredients,
+    )
+
+
+def _evolved(
+    guesses: Float[np.ndarray, "island guess gene"],
+    bounds: Float[np.ndarray, "island 2 gene"],
+    age: int,
+    landscape: Landscape,
+    rng: np.random.Generator,
+) -> list[Island]:
+    """The islands that last, the best first. They differ in the gene numbered ``age``."""
+
+    def advance(islands: list[Island], newcomers: list[Newcomers], count: int) -> list[Island]:
         tasks = [(new_seed(rng), *pair) for pair in zip(islands, newcomers, strict=True)]
-        evolved = thread_map(lambda task: evolve(*task, generations, landscape), tasks)
+        evolved = thread_map(lambda task: evolve(*task, count, landscape), tasks)
         return sorted(evolved, key=lambda island: -island.scores[0])
 
-    bounds = _island_bounds(problem, names)
-    guesses = _first_guesses(problem, stars, tables, bounds, rng)
-    guesses = np.clip(guesses, bounds[:, :1], bounds[:, 1:]).reshape(-1, MOST_GROUPS, MEMBERS, 5)
+    guesses = np.clip(guesses, bounds[:, :1], bounds[:, 1:])
+    guesses = guesses.reshape(len(bounds), MOST_GROUPS, MEMBERS, -1)
     islands = [
         Island(points[0], np.full(MEMBERS, -np.inf), box)
         for points, box in zip(guesses, bounds, strict=True)
     ]
     newcomers = [Newcomers(points, MOST_GROUPS, MEMBERS) for points in guesses]
-    for share in _SCHEDULE:
+    for share in _SCHEDULE_OF_SEVERAL if age else _SCHEDULE:
         kept = max(round(share * len(bounds)), _FEWEST_ISLANDS - 1)
         islands = advance(islands[:kept], newcomers[:kept], GENERATIONS)
-        islands = advance(islands, [_migrants(x, islands[0].points[0]) for x in islands], 0)
+        islands = advance(islands, [_migrants(x, islands[0].points[0], age) for x in islands], 0)
         newcomers = [x._replace(groups=0) for x in newcomers]
+    return islands
 
+
+def _best(islands: list[Island], names: list[str]) -> list[Float[np.ndarray, " gene"]]:
+    ages = [index for index, name in enumerate(names) if plain_name(name) == "log_age"]
     candidates: list[np.ndarray] = []
     for island in islands:
         best = island.points[0].astype(float)
-        is_new = all(abs(best[0] - other[0]) > _SAME_AGE for other in candidates)
-        if is_new and island.scores[0] >= islands[0].scores[0] - _HOPELESS:
+        gaps = (np.abs(np.sort(best[ages]) - np.sort(other[ages])).max() for other in candidates)
+        if all(gap > _SAME_AGE for gap in gaps) and (
+            island.scores[0] >= islands[0].scores[0] - _HOPELESS
+        ):
             candidates.append(best)
-    free = [names.index(name) for name in free_parameters(problem)]
-    return np.array(candidates[:_MOST_CANDIDATES])[:, free]
+    return candidates[:_MOST_CANDIDATES]
 
 
-def _island_bounds(problem: Problem, names: list[str]) -> Float[np.ndarray, "island 2 5"]:
-    """The priors' ranges, cut into slices of age."""
+def _island_bounds(
+    problem: Problem, names: list[str], age: int
+) -> Float[np.ndarray, "island 2 gene"]:
+    """The priors' ranges, cut into slices of one age."""
     limits = [[float(problem.priors[name].low), float(problem.priors[name].high)] for name in names]
-    youngest, oldest = limits[0]
+    youngest, oldest = limits[age]
     count = np.clip(np.ceil((oldest - youngest) / _ISLAND_WIDTH), _FEWEST_ISLANDS, _MOST_ISLANDS)
     edges = np.linspace(youngest, oldest, int(count) + 1)
     bounds = np.tile(np.transpose([*limits, _LOG_SCATTER]), (len(edges) - 1, 1, 1))
-    bounds[:, 0, 0], bounds[:, 1, 0] = edges[:-1], edges[1:]
+    bounds[:, 0, age], bounds[:, 1, age] = edges[:-1], edges[1:]
     return bounds
 
 
-def _subsample(
-    problem: Problem, stars: Stars, rng: np.random.Generator
-) -> tuple[Stars, Parameters]:
-    """Stars that favour the sparse magnitudes, and nuisance parameters that allow for that."""
-    bins = np.asarray(stars.magnitude_bin)
-    counts = np.bincount(bins, minlength=MAGNITUDE_BINS)
-    weights = (0.05 + np.asarray(stars.membership)) / counts[bins] ** 1.2
-    priority = np.log(weights) + rng.gumbel(size=len(bins))
-    if not problem.ingredients.field:
-        # With no field to blame, the oddest stars are the rare members that set the age.
-        priority[np.argsort(stars.log_field)[:_ODD_STARS]] = np.inf
-    size = _SAMPLE_SIZES[len(bins) > _SAMPLE_SIZES[0]]
-    chosen = np.argsort(-priority)[:size]
-    sample = stars.take(np.resize(chosen, size))
-    # A small catalogue is padded with stars that show nothing and belong to the field.
-    real = np.arange(size) < len(chosen)
-    sample = sample._replace(
-        seen=sample.seen * real,
-        membership=np.where(problem.ingredients.field, sample.membership, 1.0) * real,
-        log_field=sample.log_field * real,
-    )
-
-    priors = nuisance_priors(
-        replace(problem.ingredients, field=True, model_error=True, scale_errors=False)
-    )
-    nuisances: Parameters = {name: np.asarray(prior.median) for name, prior in priors.items()}
-    kept = (np.bincount(bins[chosen], minlength=MAGNITUDE_BINS) + 1) / (counts + 1)
-    nuisances["mass_function_steps"] = np.diff(np.log(kept))
-    nuisances["offset"] = np.asarray(problem.offset_prior.mean) * problem.ingredients.model_error
-    nuisances["parallax_zero_point"] = np.asarray(problem.parallax_zero_point)[0]
-    return sample, nuisances
-
-
-def _first_guesses(
-    problem: Problem,
-    stars: Stars,
-    tables: ModelTables,
-    bounds: Float[np.ndarray, "island 2 5"],
-    rng: np.random.Generator,
-) -> Float[np.ndarray, "island guess 5"]:
-    """Draws from the prior, most moved in distance to put the main sequence on a typical star."""
-    shape = (len(bounds), MOST_GROUPS * MEMBERS)
-    points = rng.uniform(bounds[:, :1], bounds[:, 1:], (*shape, 5))
-    points[..., 3] *= rng.uniform(size=shape) ** 3
-    points[..., 4] = rng.uniform(np.log(0.02), np.log(0.15), shape)
-    for column, name in enumerate(n for n in CLUSTER_PARAMETERS if n in problem.priors):
-        prior = problem.priors[name]
-        if prior.shape != "uniform":
-            draws = float(prior.centre) + float(prior.width) * rng.standard_t(2, shape)
-            points[..., column] = np.clip(draws, float(prior.low), float(prior.high))
-
-    grid, dust = tables.isochrones, tables.extinction
-    projection, bands = np.asarray(problem.projection), problem.models.bands
-    age, feh = (
-        np.abs(points[..., column, None] - nodes).argmin(axis=-1)
-        for column, nodes in enumerate((grid.log_age, grid.feh))
-    )
-    dwarfs = grid.magnitudes[:, :, grid.phase == Phase.MAIN_SEQUENCE]
-    light = dwarfs[..., [grid.bands.index(band) for band in bands]][feh, age]
-    ratio = np.median(dust.ratio, axis=0)[[dust.bands.index(band) for band in bands]]
-    a_v = points[..., 3]
-    predicted = (light + a_v[..., None, None] * ratio) @ projection.T
-
-    # The typical star is the median of the middle third in brightness.
-    middle = np.array_split(np.argsort(stars.brightness), 3)[1]
-    values = np.ma.masked_array(stars.values, np.asarray(stars.seen) == 0)[:, middle]
-    typical = np.ma.median(values, axis=1)
-    seen = ~np.ma.getmaskarray(typical)
-    gap, grey = (typical.data - predicted)[..., seen], projection.sum(axis=1)[seen]
-    modulus = gap @ grey / max(grey @ grey, 1)
-    mismatch = ((gap - modulus[..., None] * grey) ** 2).sum(axis=-1)
-    modulus = np.take_along_axis(modulus, mismatch.argmin(axis=-1)[..., None], -1)[..., 0]
-
-    if problem.ingredients.parallaxes:
-        parallax = np.median(np.asarray(stars.parallax)[np.asarray(stars.has_parallax) > 0])
-        modulus[:, ::2] = 10 - 5 * np.log10(max(parallax, 0.01))
-    moved = rng.uniform(size=shape) < 0.8
-    points[moved, 2] = (modulus + a_v * ("modulus_v" in problem.priors))[moved]
-    return points
-
-
-def _migrants(island: Island, leader: Float[np.ndarray, " 5"]) -> Newcomers:
+def _migrants(island: Island, leader: Float[np.ndarray, " gene"], age: int) -> Newcomers:
     """The best point of all, at ages across the island.
 
     Where a few stars set the age, this keeps an island from losing by its fit to the rest.
     """
     points = np.tile(leader, (MOST_GROUPS, MEMBERS, 1))
-    points[..., 0] = np.linspace(island.bounds[0, 0], island.bounds[1, 0], MEMBERS)
+    points[..., age] = np.linspace(island.bounds[0, age], island.bounds[1, age], MEMBERS)
     return Newcomers(points, 1, _MIGRANTS)

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.model import segment
 from cmdjax.model.ingredients import Ingredients
@@ -18,8 +18,11 @@ from cmdjax.samplers.predictions import POINTS, Predictions, in_groups, predict,
 from cmdjax.samplers.seeds import Seed, key_of, new_seed
 from cmdjax.stage import Stage
 
-_IN_FIELD = np.array([Kind.FIELD, *[np.nan] * (len(Traits._fields) - 1)], np.float32)
 _CHUNKS = 4
+
+
+def field_traits(like: Float[ArrayLike, "*n trait"]) -> Float[np.ndarray, " trait"]:
+    return np.array([Kind.FIELD, *[np.nan] * (np.shape(like)[-1] - 1)], np.float32)
 
 
 def draw_stars(
@@ -51,7 +54,7 @@ def describe_places(
         group, (t, segments) = task[0], np.modf(task[1])
         ends = np.asarray(predict(group, space).ends).swapaxes(0, 1)
         traits = traits_along(ends[:, np.arange(len(group))[:, None], segments.astype(int)], t)
-        return np.where(segments[..., None] == FIELD, _IN_FIELD, traits)
+        return np.where(segments[..., None] == FIELD, field_traits(traits), traits)
 
     traits = thread_map(describe, zip(in_groups(points), in_groups(places), strict=True))
     return Traits(*np.moveaxis(np.concatenate(traits).reshape(*places.shape, -1), -1, 0))
@@ -69,7 +72,8 @@ def _draw_rows(
 
     def in_chunk(index: Int[Array, ""]) -> Float[Array, "point column row"]:
         chunk, key = pairs.chunk(index), jax.random.fold_in(key_of(seed), index)
-        luck = jax.random.uniform(key, (POINTS, 4, np.size(chunk.owner)), minval=1e-7)
+        shape = POINTS, 4 + ingredients.age_spread, np.size(chunk.owner)
+        luck = jax.random.uniform(key, shape, minval=1e-7)
         return device_map(
             lambda at: _draw_chunk(at[0], at[1], at[2], chunk, ingredients),
             (luck, predicted.populations, predicted.ends),
@@ -82,9 +86,9 @@ def _draw_rows(
 
 
 def _draw_chunk(
-    luck: Float[Array, "4 row"],
+    luck: Float[Array, "use row"],
     population: Population,
-    ends: Float[Array, "2 segment trait"],
+    ends: Float[Array, "end segment trait"],
     chunk: Chunk,
     ingredients: Ingredients,
 ) -> Float[Array, "column row"]:
@@ -92,7 +96,7 @@ def _draw_chunk(
     total = star_totals(explanations, chunk)
     owner = jnp.asarray(chunk.owner)
     rows = jnp.arange(len(owner))
-    for_field, for_row, for_slot, for_position = luck
+    for_field, for_row, for_slot, for_position = luck[:4]
 
     # A row wins its star's race of exponential clocks; a slot is then drawn within that row.
     running = jnp.cumsum(jnp.exp(explanations.on_segment - total), axis=0)
@@ -101,7 +105,14 @@ def _draw_chunk(
     row = jax.ops.segment_max(rows * fastest, owner, len(rows))[owner]
     slot = (running[:-1] < for_slot * running[-1]).sum(axis=0)[row]
 
-    t = segment.quantile(jax.tree.map(lambda x: x[slot, row], explanations.position), for_position)
-    traits = traits_along(ends[:, jnp.asarray(chunk.segments)[slot, row]], t)
+    position, lag = jax.tree.map(lambda x: x[slot, row], (explanations.position, explanations.lag))
+    t, ends = (
+        segment.quantile(position, for_position),
+        ends[:, jnp.asarray(chunk.segments)[slot, row]],
+    )
+    traits = traits_along(ends, t)
+    if lag is not None:
+        older = lag.mean + lag.slope * t + lag.sd * jax.scipy.special.ndtri(luck[4])
+        traits += older[:, None] * ends[2]
     in_field = for_field < jnp.exp(explanations.in_field - total)
-    return jnp.vstack([jnp.where(in_field[:, None], _IN_FIELD, traits).T, total])
+    return jnp.vstack([jnp.where(in_field[:, None], field_traits(traits), traits).T, total])

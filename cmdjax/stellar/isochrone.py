@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.stellar.interpolation import between, hermite_weights, locate
 from cmdjax.stellar.models import Cluster, Models
@@ -32,6 +32,18 @@ class Track(NamedTuple):
         merged = (jnp.arange(len(self.mass_step))[:, None] >= nodes[1:]).sum(axis=1)
         mass_step = jax.ops.segment_sum(self.mass_step, merged, len(nodes) - 1)
         return Track(self.mass[nodes], mass_step, self.log_teff[nodes], self.magnitudes[nodes])
+
+    def above(self, lightest: Float[ArrayLike, ""]) -> "Track":
+        """The track from a mass up. Nodes that are lighter move to it."""
+        lightest = jnp.asarray(lightest)
+        kept = self.mass > lightest
+        step = jnp.where(kept[:-1], self.mass_step, self.mass[1:] - lightest)
+        return Track(
+            jnp.maximum(self.mass, lightest),
+            jnp.maximum(step, SMALLEST_MASS_STEP),
+            jnp.where(kept, self.log_teff, jnp.interp(lightest, self.mass, self.log_teff)),
+            jnp.where(kept[:, None], self.magnitudes, self.at(lightest)),
+        )
 
     def at(self, mass: Float[Array, "*n"]) -> Float[Array, "*n band"]:
         """Magnitudes at any mass. Below the first node they fade linearly in log mass."""

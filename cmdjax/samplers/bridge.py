@@ -1,0 +1,63 @@
+"""The evidence from a chain's draws, by bridge sampling (Meng and Wong 1996)."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.optimize import brentq
+from scipy.special import expit, logsumexp
+from scipy.stats import multivariate_normal
+
+from cmdjax.parallel import thread_map
+from cmdjax.samplers.diagnostics import ess_bulk
+
+# The chains' own metric counts as this many draws for each dimension.
+_MEMORY = 10
+_MOST_PROPOSALS = 2000
+
+
+def bridged_evidence(
+    log_density: Callable[[np.ndarray], np.ndarray],
+    points: Float[np.ndarray, "chain draw dim"],
+    values: Float[np.ndarray, "chain draw"],
+    mode: Int[np.ndarray, "chain draw"],
+    axes: Float[np.ndarray, "dim dim"],
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """The log of a density's integral, and its standard error, from draws and their ``values``.
+
+    The first half of each chain shapes a normal for each mode, and the second is bridged to those.
+    """
+    half, memory = points.shape[1] // 2, _MEMORY * len(axes)
+    early, labels = points[:, :half].reshape(-1, len(axes)), mode[:, :half].ravel()
+    normals, shares = [], []
+    for label in np.unique(labels):
+        own = early[labels == label]
+        offsets = own - own.mean(axis=0)
+        scatter = (offsets.T @ offsets + memory * axes @ axes.T) / (len(own) + memory)
+        normals.append(multivariate_normal(own.mean(axis=0), scatter, allow_singular=True))
+        shares.append(len(own) / len(early))
+
+    def log_proposal(x: np.ndarray) -> np.ndarray:
+        return logsumexp([n.logpdf(x) + np.log(s) for n, s in zip(normals, shares, strict=True)], 0)
+
+    counts = rng.multinomial(min(len(early), _MOST_PROPOSALS), shares)
+    proposals = np.vstack(
+        [n.rvs(k, rng).reshape(k, len(axes)) for n, k in zip(normals, counts, strict=True)]
+    )
+    proposed = np.nan_to_num(thread_map(log_density, proposals), nan=-np.inf) - log_proposal(
+        proposals
+    )
+    drawn = values[:, half:] - log_proposal(points[:, half:])
+
+    def overlaps(log_evidence: float) -> tuple[np.ndarray, np.ndarray]:
+        return expit(proposed - log_evidence), expit(log_evidence - drawn)
+
+    def imbalance(log_evidence: float) -> float:
+        of_proposals, of_draws = overlaps(log_evidence)
+        return of_proposals.mean() - of_draws.mean()
+
+    root = brentq(imbalance, drawn.min() - 100, max(drawn.max(), proposed.max()) + 100)
+    sizes = len(proposed), np.fmin(ess_bulk(drawn), drawn.size)
+    variance = sum(x.var() / x.mean() ** 2 / n for x, n in zip(overlaps(root), sizes, strict=True))
+    return float(root), float(np.sqrt(variance))
