@@ -25,6 +25,12 @@ CASES = {
         for name in ("NGC_3496", "Trumpler_19", "pleiades", "m67")
     },
 }
+SIMULATED = "--stars 1000 --log-age 9.1 --feh 0 --modulus-v 10 --av 0.2 --bands G_BP,G,G_RP "
+SIMULATED += "--limits G -inf 19 --binary-fraction 0.3 --field-fraction 0.05 --age-spread 0.1"
+CASES |= {
+    "spread1000": (SIMULATED, "--age-spread"),
+    "NGC_3496_spread": (clusters.catalog("NGC_3496"), "--age-spread"),
+}
 
 
 def run(command, limit=None, **options):
@@ -51,6 +57,9 @@ def run_fit(catalog, options, scratch, limit=None):
 
 
 def measure(catalog, options, scratch):
+    if catalog == SIMULATED:
+        catalog = f"{scratch}/simulated.ecsv"
+        run([sys.executable, "-m", "cmdjax", "simulate", "-o", catalog, *SIMULATED.split()])
     seconds, usage, status = run_fit(catalog, options, scratch)
     failure = f" (exit status {status})" if status else ""
     return f"{seconds:.0f} s, {usage.ru_maxrss / 1e6:.1f} GB{failure}"

@@ -65,6 +65,10 @@ def sample_parameters(problem: Problem) -> Parameters:
         for name, prior in problem.priors.items()
     }
     derived = other_moduli(parameters, problem) | _nuisances(problem)
+    for index in range(1, problem.ingredients.populations):
+        # Far better known than either age, because the models' own error cancels.
+        older = parameters[of_population("log_age", index)] - parameters["log_age"]
+        derived[of_population("log_age_difference", index)] = older
     parameters |= {name: numpyro.deterministic(name, x) for name, x in derived.items()}
 
     if problem.age_prior is not None:

@@ -20,6 +20,7 @@ from cmdjax.results.star_table import per_star_draws, star_columns
 from cmdjax.samplers.census_draws import draw_census
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
 from cmdjax.samplers.run import Draws
+from cmdjax.stellar.models import Cluster
 
 # Stars times draws. Past this, the saved draws are thinned; the summary still uses them all.
 MOST_STAR_DRAWS = 30_000_000
@@ -78,6 +79,8 @@ def assemble(
         summary["age_nodes"] = draws.chains.space.problem.ingredients.age_nodes
     if counts:
         summary["population_counts"] = counts
+        key = np.argmax(np.asarray(draws.chains.space.problem.order))
+        summary["populations_ordered_by"] = Cluster._fields[key]
 
     def by_row(x: Any, unfitted: float = np.nan) -> np.ndarray:
         rows = np.full((*x.shape[:-1], len(prepared.fitted)), unfitted, x.dtype)

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from rich import box
@@ -12,12 +12,13 @@ from rich.text import Text
 
 from cmdjax.model.names import cluster_names
 
+_ASKED_FOR = ("log_age_difference", "share_", "correlation_", "unseen_stars", "total_mass")
 _FRACTIONS = ("binary_fraction", "field_fraction")
 
 
-def asked_for(names: Iterable[str]) -> list[str]:
+def asked_for(names: Collection[str]) -> list[str]:
     """The results that only an option brings, other than cluster parameters."""
-    return [x for x in names if x.startswith(("share_", "correlation_", "unseen_", "total_"))]
+    return [name for start in _ASKED_FOR for name in names if name.startswith(start)]
 
 
 def report(summary: dict[str, Any]) -> Group:
@@ -37,7 +38,9 @@ def report(summary: dict[str, Any]) -> Group:
 
     remarks = [_evidence_line(row) for row in summary.get("population_counts", ())]
     remarks += [Text(f"Warning: {warning}", "yellow") for warning in summary["warnings"]]
-    if evidence := summary.get("evidence"):
+    if key := summary.get("populations_ordered_by"):
+        table.caption = f"populations are numbered by rising {key}"
+    elif evidence := summary.get("evidence"):
         table.caption = f"log evidence {evidence['log']:.3f} ± {evidence['error']:.3f}"
     scope = f"{summary['n_stars']} stars in {summary['seconds']['total']:.1f} s"
     if summary["converged"]:

@@ -66,8 +66,8 @@ def sampling_findings(draws: Draws, statistics: Statistics, ess: int) -> list[Fi
         findings.append(Finding(text, True))
     if not draws.cohort_error <= COHORT_ERROR_LIMIT:
         text = (
-            f"The fit still depends on the number of age nodes, by {draws.cohort_error:.2g} in "
-            "its log likelihood. The errors are too small for so wide a spread."
+            f"The fit still depends on the number of age nodes, by {draws.cohort_error:.2g} sd. "
+            "The errors are too small for so wide a spread."
         )
         findings.append(Finding(text, True))
 

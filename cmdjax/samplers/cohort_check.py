@@ -9,8 +9,10 @@ from cmdjax.samplers.density import Space
 from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.predictions import POINTS
 
-# No posterior mean can move by more sd than this.
-COHORT_ERROR_LIMIT = 0.3
+# In sd of a cluster parameter.
+COHORT_ERROR_LIMIT = 0.25
+# Past this scatter in the log likelihood, a first-order estimate of its effect is not to be trusted.
+_MOST_SCATTER = 1.0
 MOST_AGE_NODES = 33
 
 
@@ -23,7 +25,10 @@ def with_more_cohorts(space: Space) -> Space:
 def cohort_error(
     points: Float[np.ndarray, "n dim"], space: Space, finder: PairFinder, rng: np.random.Generator
 ) -> float:
-    """The sd, over some of these points, of what more cohorts add to the log likelihood."""
+    """How far more cohorts would move the mean or the sd of any cluster parameter."""
     some = rng.permutation(points)[:POINTS]
     coarse, fine = (finder.log_likelihoods(some, x) for x in (space, with_more_cohorts(space)))
-    return float((fine - coarse).sum(axis=1).std())
+    gain, cluster = (fine - coarse).sum(axis=1), some[:, : np.size(space.softness)]
+    z = (cluster - cluster.mean(axis=0)) / (cluster.std(axis=0) + 1e-12)
+    changes = (gain - gain.mean()) @ np.hstack([z, z * z / 2]) / len(gain)
+    return float(max(np.abs(changes).max(), COHORT_ERROR_LIMIT * gain.std() / _MOST_SCATTER))

@@ -27,6 +27,8 @@ _FIRST_NUISANCE_WIDTH = 0.3
 _WIDEST = 1.2
 _MOST_ROUNDS = 12
 _SETTLED_GAIN = 0.5
+# On a rippled peak, the axes never settle.
+_MOST_IDLE_ROUNDS = 4
 # Modes closer than this many sd are one, and those this far below the best have no weight.
 _SAME_MODE = 2.5
 _WEIGHTLESS = 6.0
@@ -178,11 +180,13 @@ def _climb(mode: Mode, terrain: _Terrain, rng: np.random.Generator) -> Mode:
 
     A list understates the density away from where it was made, so every round is uphill.
     """
+    idle = 0
     for _ in range(_MOST_ROUNDS):
         surface = terrain.near([mode.centre, *mode.draw(2, rng)])
         axes, reshaped = _measure_axes(mode, surface)
         mode, gain = _ascend(mode._replace(axes=axes), surface)
-        if gain < _SETTLED_GAIN and not reshaped:
+        idle = idle + 1 if gain < _SETTLED_GAIN else 0
+        if (idle and not reshaped) or idle == _MOST_IDLE_ROUNDS:
             break
     return mode
 

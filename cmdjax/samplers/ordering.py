@@ -33,8 +33,8 @@ def in_order(
 
     keys = np.array([by_population(name) for name in Cluster._fields])
     gaps = np.diff(np.sort(keys[..., 0]), axis=1).min(axis=1)
-    # Any difference at all comes before a parameter that the populations share.
-    key = np.argmax(gaps / _CLEAR + 1e-9 * np.ptp(keys[..., 0], axis=1))
+    # If no gap is clear, the first parameter that the populations do not share.
+    key = np.argmax(np.maximum(gaps / _CLEAR, 1) * (np.ptp(keys[..., 0], axis=1) > 0))
     order, columns = np.argsort(keys[key], axis=0), dict(values)
     for name in {plain_name(name) for name in free if name != plain_name(name)}:
         ranked = np.take_along_axis(by_population(name), order, axis=0)

@@ -1,0 +1,172 @@
+"""The hierarchical model on simulated clusters: python -m benchmarks.hierarchy STUDY...
+
+The studies are recovery, agreement, incompleteness, populations and modes.
+"""
+
+import sys
+from unittest.mock import patch
+
+import numpy as np
+from astropy.table import vstack
+from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import expit, logsumexp
+
+import cmdjax
+from cmdjax.samplers.run import find_start, sample_posterior
+from cmdjax.samplers.tempering import TemperingChains
+
+CLUSTER = {"log_age": 9.1, "feh": -0.1, "modulus_v": 10.5, "av": 0.2, "stars": 300}
+CLUSTER |= {"limits": ("V", -np.inf, 19.0)}
+REALISTIC = {"binary_fraction": 0.3, "field_fraction": 0.05, "av_scatter": 0.02, "stars": 500}
+SHOWN = ("log_age", "log_age_spread", "feh", "modulus", "a_v", "unseen_stars", "total_mass")
+
+
+def simulate(**changes):
+    return cmdjax.simulate(**CLUSTER | changes)
+
+
+def fit(table, **options):
+    return cmdjax.fit(table, progress=False, **options)
+
+
+def show(label, result, **truth):
+    for name, true in truth.items():
+        row = result.parameters[name]
+        print(
+            f"| {label} | {name} | {true:g} | {row['q50']:.4f} ± {row['sd']:.4f} | "
+            f"{(row['mean'] - true) / row['sd']:+.1f} sd | {abs(row['mean']) / row['sd']:.0f} sd from 0 | "
+            f"{result.summary.get('age_nodes')} nodes | converged: {result.converged} | "
+            f"{result.summary['seconds']['total']:.0f} s |"
+        )
+
+
+def recovery():
+    for seed, spread in enumerate((0.0, 0.05, 0.15)):
+        truth = {"log_age": CLUSTER["log_age"], "log_age_spread": spread}
+        show(
+            "ideal",
+            fit(simulate(age_spread=spread, seed=seed), ideal=True, age_spread=True),
+            **truth,
+        )
+        table = simulate(age_spread=spread, seed=seed, **REALISTIC)
+        show("default", fit(table, age_spread=True), **truth)
+    table = simulate(
+        correlation={"B,V": 0.6, "V,I": -0.3}, stars=2000, max_snr=50, bands=tuple("UBVRI")
+    )
+    result = fit(table, ideal=True, correlation="fit")
+    show("ideal", result, correlation_B_V=0.6, correlation_V_I=-0.3, correlation_B_I=0.0)
+
+
+def agreement():
+    """The fast path against the Gibbs sampler, where more than half of the stars are lost."""
+    model = {
+        "pareto": (2.5, 0.8),
+        "completeness": {"B": (15.6, 0.4), "V": (15.2, 0.4), "I": (14.3, 0.4)},
+    }
+    table = simulate(stars=100, age_spread=0.05, max_snr=30, **model)
+    fast, slow = (
+        fit(table, ideal=True, age_spread=True, sampler=sampler, **model)
+        for sampler in ("nuts", "metropolis")
+    )
+    print(
+        f"{table.meta['truth']['unseen_stars']} unseen; converged: {fast.converged}, {slow.converged}"
+    )
+    print("| Parameter | Fast | Gibbs | Difference, sd | Ratio of widths |")
+    for name in SHOWN:
+        a, b = fast.parameters[name], slow.parameters[name]
+        both = " | ".join(f"{x['mean']:.4f} ± {x['sd']:.4f}" for x in (a, b))
+        print(
+            f"| {name} | {both} | {(a['mean'] - b['mean']) / b['sd']:+.2f} | {a['sd'] / b['sd']:.2f} |"
+        )
+    for name in ("mass", "log_age"):
+        shift = np.abs(fast.stars[name] - slow.stars[name]) / slow.stars[f"{name}_sd"]
+        ratio = fast.stars[f"{name}_sd"] / slow.stars[f"{name}_sd"]
+        print(
+            f"Each star's {name}: within {shift.max():.2f} sd; widths {ratio.min():.2f} to {ratio.max():.2f}"
+        )
+    print("Sampling, CPU s:", [round(x.summary["seconds"]["sampling_cpu"]) for x in (fast, slow)])
+
+
+def incompleteness(repeats=40):
+    """Half of the stars in the faintest 3 mag are lost. The uncorrected fit is told that none is."""
+    curves = {"B": (18.1, 0.5), "V": (17.1, 0.5), "I": (15.9, 0.5)}
+    tables = cmdjax.simulate_batch(
+        **CLUSTER | {"max_snr": 50}, completeness=curves, seed=list(range(repeats))
+    )
+    for label, assumed in (("corrected", curves), ("uncorrected", {"V": (99.0, 1.0)})):
+        batch = cmdjax.fit_batch(tables, ideal=True, completeness=assumed, progress=False)
+        rows = batch.table
+        print(f"{label}: {batch}")
+        for name in ("total_mass", "unseen_stars", "log_age", "modulus_v"):
+            true = np.array([table.meta["truth"][name] for table in tables])
+            ratio, z = rows[name] / true - 1, (rows[name] - true) / rows[f"{name}_sd"]
+            print(
+                f"| {label} | {name} | {ratio.mean():+.2%} ± {stats.sem(ratio):.2%} | "
+                f"{z.mean():+.2f} ± {stats.sem(z):.2f} sd | scatter {z.std():.2f} |"
+            )
+
+
+def populations():
+    second = [{"share": 0.4, "log_age": CLUSTER["log_age"] + 0.2}]
+    for label, simulated, options in (("ideal", {}, {"ideal": True}), ("default", REALISTIC, {})):
+        for further in (second, []):
+            table = simulate(populations=further, **simulated)
+            result = fit(table, populations=2, **options)
+            print(f"{label}, {1 + len(further)} simulated:\n{result}")
+
+
+def modes(weight=0.3, apart=0.6):
+    """One cluster's stars twice over, at two distances. A fit can take either copy as the field.
+
+    Each mode's integral comes from importance sampling under a prior that holds it alone. The
+    prior of the real fit is then placed to give the further one this ``weight``.
+    """
+    near = simulate(stars=40, max_snr=25, limits=("V", -np.inf, 17.0))
+    far = near.copy()
+    for band in "BVI":
+        far[band] += apart
+    table = vstack([near, far])
+    table["id"], table.meta = (
+        np.arange(len(table)),
+        {"limits": {"band": "V", "bright": -np.inf, "faint": 17.0 + apart}},
+    )
+    shared = {"binaries": False, "model_error": False, "feh": (-0.1, 0.05), "av": (0.2, 0.03)}
+    centres = CLUSTER["modulus_v"] + np.array([0, apart])
+    alone = [
+        fit(table, modulus_v=(x, 0.04), sampler="independence", ess=5000, **shared) for x in centres
+    ]
+
+    def far_weight(mean):
+        logs = []
+        for centre, result in zip(centres, alone, strict=True):
+            x = result.groups["posterior"]["modulus_v"].values
+            ratio = stats.norm.logpdf(x, mean, 0.5) - stats.norm.logpdf(x, centre, 0.04)
+            logs.append(result.summary["evidence"]["log"] + logsumexp(ratio, b=1 / x.size))
+        return expit(logs[1] - logs[0])
+
+    prior = brentq(lambda mean: far_weight(mean) - weight, 0, 25), 0.5
+    options = cmdjax.FitOptions(modulus_v=prior, sampler="tempering", **shared)
+
+    def run(label, known):
+        rng = np.random.default_rng(0)
+        start = find_start(cmdjax.prepare(table, options), options, rng, lambda *_: None)
+        draws = sample_posterior(
+            start._replace(modes=start.modes[:known]), options, rng, lambda *_: None
+        )
+        further = draws.parameters["modulus_v"] > centres.mean()
+        print(
+            f"| {label} | {len(start.modes[:known])} given | true {weight} | found {further.mean():.3f} | "
+            f"{np.diff(further).sum()} crossings | mixed: {draws.mixed} | {draws.seconds:.0f} s |"
+        )
+
+    run("as it is", None)
+    run("one mode hidden from the search", 1)
+    with patch.object(TemperingChains, "_adopt_modes", lambda _: False):
+        run("and swaps alone, with no jumps", 1)
+
+
+if __name__ == "__main__":
+    studies = recovery, agreement, incompleteness, populations, modes
+    for name in sys.argv[1:]:
+        {study.__name__: study for study in studies}[name]()
