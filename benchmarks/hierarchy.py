@@ -30,15 +30,17 @@ def fit(table, **options):
     return cmdjax.fit(table, progress=False, **options)
 
 
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|")
+
+
 def show(label, result, **truth):
+    seconds, nodes = result.summary["seconds"]["total"], result.summary.get("age_nodes")
+    print(f"{label}: converged: {result.converged}, {nodes} age nodes, {seconds:.0f} s")
     for name, true in truth.items():
-        row = result.parameters[name]
-        print(
-            f"| {label} | {name} | {true:g} | {row['q50']:.4f} ± {row['sd']:.4f} | "
-            f"{(row['mean'] - true) / row['sd']:+.1f} sd | {abs(row['mean']) / row['sd']:.0f} sd from 0 | "
-            f"{result.summary.get('age_nodes')} nodes | converged: {result.converged} | "
-            f"{result.summary['seconds']['total']:.0f} s |"
-        )
+        mean, median, sd = (result.parameters[name][key] for key in ("mean", "q50", "sd"))
+        off = f"{(mean - true) / sd:+.1f} sd off", f"{abs(mean) / sd:.0f} sd from 0"
+        row(name, true, f"{median:.4f} ± {sd:.4f}", *off)
 
 
 def recovery():
@@ -69,27 +71,22 @@ def agreement():
         fit(table, ideal=True, age_spread=True, sampler=sampler, **model)
         for sampler in ("nuts", "metropolis")
     )
-    print(
-        f"{table.meta['truth']['unseen_stars']} unseen; converged: {fast.converged}, {slow.converged}"
-    )
-    print("| Parameter | Fast | Gibbs | Difference, sd | Ratio of widths |")
+    print(f"{table.meta['truth']['unseen_stars']} unseen stars")
+    row("Parameter", "Fast", "Gibbs", "Difference, sd", "Ratio of widths")
     for name in SHOWN:
         a, b = fast.parameters[name], slow.parameters[name]
-        both = " | ".join(f"{x['mean']:.4f} ± {x['sd']:.4f}" for x in (a, b))
-        print(
-            f"| {name} | {both} | {(a['mean'] - b['mean']) / b['sd']:+.2f} | {a['sd'] / b['sd']:.2f} |"
-        )
+        both = (f"{x['mean']:.4f} ± {x['sd']:.4f}" for x in (a, b))
+        row(name, *both, f"{(a['mean'] - b['mean']) / b['sd']:+.2f}", f"{a['sd'] / b['sd']:.2f}")
     for name in ("mass", "log_age"):
         shift = np.abs(fast.stars[name] - slow.stars[name]) / slow.stars[f"{name}_sd"]
         ratio = fast.stars[f"{name}_sd"] / slow.stars[f"{name}_sd"]
-        print(
-            f"Each star's {name}: within {shift.max():.2f} sd; widths {ratio.min():.2f} to {ratio.max():.2f}"
-        )
-    print("Sampling, CPU s:", [round(x.summary["seconds"]["sampling_cpu"]) for x in (fast, slow)])
+        row(f"each star's {name}", f"{shift.max():.2f}", f"{ratio.min():.2f} to {ratio.max():.2f}")
+    for result in (fast, slow):
+        print(f"converged: {result.converged}, {result.summary['seconds']}")
 
 
 def incompleteness(repeats=40):
-    """Half of the stars in the faintest 3 mag are lost. The uncorrected fit is told that none is."""
+    """About half of the faint stars are lost. The uncorrected fit is told that none is."""
     curves = {"B": (18.1, 0.5), "V": (17.1, 0.5), "I": (15.9, 0.5)}
     tables = cmdjax.simulate_batch(
         **CLUSTER | {"max_snr": 50}, completeness=curves, seed=list(range(repeats))
@@ -155,9 +152,13 @@ def modes(weight=0.3, apart=0.6):
             start._replace(modes=start.modes[:known]), options, rng, lambda *_: None
         )
         further = draws.parameters["modulus_v"] > centres.mean()
-        print(
-            f"| {label} | {len(start.modes[:known])} given | true {weight} | found {further.mean():.3f} | "
-            f"{np.diff(further).sum()} crossings | mixed: {draws.mixed} | {draws.seconds:.0f} s |"
+        found = f"{further.mean():.3f} against {weight}", f"{np.diff(further).sum()} crossings"
+        row(
+            label,
+            len(start.modes[:known]),
+            *found,
+            f"mixed: {draws.mixed}",
+            f"{draws.seconds:.0f} s",
         )
 
     run("as it is", None)

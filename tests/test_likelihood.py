@@ -118,8 +118,8 @@ ON_TRACK = np.array([15.0, 0.7, 14.2])
 @partial(jax.jit, static_argnums=0)
 def whitened_log_density(ingredients, stars, parameters, directions, mean):
     star = noise.star_noise(stars, parameters, directions, ingredients)
-    whitened = star.whiten((star.values - mean[:, None])[:, None])[:, 0]
-    return star.log_factor - 0.5 * (whitened**2).sum(axis=0)
+    whitened = star.whiten(star.values - mean[:, None, None])[:, 0]
+    return star.log_factor[0] - 0.5 * (whitened**2).sum(axis=0)
 
 
 def log_density_about_a_point(stars, parameters, ingredients):

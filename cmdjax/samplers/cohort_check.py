@@ -11,7 +11,7 @@ from cmdjax.samplers.predictions import POINTS
 
 # In sd of a cluster parameter.
 COHORT_ERROR_LIMIT = 0.25
-# Past this scatter in the log likelihood, a first-order estimate of its effect is not to be trusted.
+# Past this scatter in the log likelihood, a first-order estimate of its effect is unsafe.
 _MOST_SCATTER = 1.0
 MOST_AGE_NODES = 33
 
