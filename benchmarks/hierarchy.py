@@ -113,13 +113,13 @@ def populations():
             print(f"{label}, {1 + len(further)} simulated:\n{result}")
 
 
-def modes(weight=0.3, apart=0.6):
+def modes(weight=0.3, apart=1.0):
     """One cluster's stars twice over, at two distances. A fit can take either copy as the field.
 
     Each mode's integral comes from importance sampling under a prior that holds it alone. The
     prior of the real fit is then placed to give the further one this ``weight``.
     """
-    near = simulate(stars=40, max_snr=25, limits=("V", -np.inf, 17.0))
+    near = simulate(stars=50, max_snr=50, limits=("V", -np.inf, 17.0))
     far = near.copy()
     for band in "BVI":
         far[band] += apart
@@ -128,17 +128,17 @@ def modes(weight=0.3, apart=0.6):
         np.arange(len(table)),
         {"limits": {"band": "V", "bright": -np.inf, "faint": 17.0 + apart}},
     )
-    shared = {"binaries": False, "model_error": False, "feh": (-0.1, 0.05), "av": (0.2, 0.03)}
+    shared = {"binaries": False, "model_error": False, "feh": (-0.1, 0), "av": (0.2, 0)}
     centres = CLUSTER["modulus_v"] + np.array([0, apart])
     alone = [
-        fit(table, modulus_v=(x, 0.04), sampler="independence", ess=5000, **shared) for x in centres
+        fit(table, modulus_v=(x, 0.1), sampler="independence", ess=5000, **shared) for x in centres
     ]
 
     def far_weight(mean):
         logs = []
         for centre, result in zip(centres, alone, strict=True):
             x = result.groups["posterior"]["modulus_v"].values
-            ratio = stats.norm.logpdf(x, mean, 0.5) - stats.norm.logpdf(x, centre, 0.04)
+            ratio = stats.norm.logpdf(x, mean, 0.5) - stats.norm.logpdf(x, centre, 0.1)
             logs.append(result.summary["evidence"]["log"] + logsumexp(ratio, b=1 / x.size))
         return expit(logs[1] - logs[0])
 

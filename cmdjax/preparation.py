@@ -24,7 +24,7 @@ from cmdjax.options import FitOptions
 from cmdjax.stellar.models import load_models, require_bands
 
 # Cohorts to start from; the fit takes more until its answer stops changing.
-_AGE_NODES, _AGE_NODES_WITH_MODEL_ERROR = 9, 5
+_AGE_NODES, _AGE_NODES_WITH_MODEL_ERROR = 9, 7
 _MOST_STARS_WITH_LATENT_AGES = 2000
 
 

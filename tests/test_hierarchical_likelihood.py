@@ -77,18 +77,24 @@ def spread():
     return *cmdjax.prepare(catalog, options)[:2], terms, CLUSTER.log_age + SPREAD * z, mass
 
 
-def test_cohorts_sum_to_the_integral_over_age(spread):
+def with_nodes(problem, count):
+    return replace(problem, ingredients=replace(problem.ingredients, age_nodes=count))
+
+
+@pytest.mark.parametrize("nodes", [7, 9], ids=["light stars pooled", "all in cohorts"])
+def test_cohorts_sum_to_the_integral_over_age(spread, nodes):
     problem, stars, terms, *_ = spread
+    problem = with_nodes(problem, nodes)
     parameters = CLUSTER._asdict() | {"log_age_spread": SPREAD}
     errors = log_likelihoods(parameters, problem, stars) - logsumexp(terms, axis=1)
     assert_below(np.median(np.abs(errors)), 0.01, "log likelihood, median")
-    assert_below(errors, 0.2, "log likelihood, worst")
+    assert_below(errors, 0.1, "log likelihood, worst")
 
 
 def test_each_stars_age_and_mass_follow_their_posterior(spread):
     problem, stars, terms, ages, masses = spread
     point, rng = np.array([*CLUSTER, SPREAD, 0.0]), np.random.default_rng(0)
-    space = density.Space(problem, np.full(5, 1e-4))
+    space = density.Space(with_nodes(problem, 7), np.full(5, 1e-4))
     listing = PairFinder(stars).cover([point], space)
     traits = draw_stars(np.tile(point, (1600, 1)), space, listing, rng)[0]
     probability = softmax(terms, axis=1)

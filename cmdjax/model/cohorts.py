@@ -14,15 +14,21 @@ from jaxtyping import Array, ArrayLike, Float
 from scipy.optimize import brentq
 from scipy.special import softmax
 
+from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.mixture import each_population
 from cmdjax.model.names import SPREAD
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.tracks import Family, families
+from cmdjax.stellar.interpolation import locate
+from cmdjax.stellar.isochrone import SMALLEST_MASS_STEP
 
 # Of the spacing. Their sum then ripples by 0.5%.
 _COHORT_WIDTH = 0.55
 _FURTHEST_SD = 3.6
+_MOST_NODES_POOLED = 7
+# Of the heaviest mass alive in the oldest cohort.
+_UNEVOLVED = 0.7
 
 
 class AgeNodes(NamedTuple):
@@ -45,6 +51,11 @@ def age_nodes(count: int) -> AgeNodes:
     return AgeNodes(centres, weights(exact), width)
 
 
+def pools_unevolved(ingredients: Ingredients) -> bool:
+    """Whether the light stars form one last cohort, as wide as the whole spread."""
+    return ingredients.age_nodes <= _MOST_NODES_POOLED
+
+
 def all_families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
     """The tracks of every cohort. Several populations have a leading axis."""
     ingredients = problem.ingredients
@@ -55,7 +66,10 @@ def all_families(parameters: Parameters, problem: Problem) -> tuple[Family, Fami
         if not ingredients.age_spread:
             return _labelled(own, problem)
         nodes = age_nodes(ingredients.age_nodes)
-        return tuple(_merged(f, nodes) for f in at_ages(nodes.centres, own, problem))
+        living, dead = at_ages(nodes.centres, own, problem)
+        if pools_unevolved(ingredients):
+            return _with_unevolved_pooled(living, nodes), _merged(dead, nodes)
+        return _merged(living, nodes), _merged(dead, nodes)
 
     return each_population(of_one, parameters, ingredients)
 
@@ -96,3 +110,46 @@ def _merged(by_age: Family, nodes: AgeNodes) -> Family:
         drift=jax.tree.map(drift, by_age),
     )
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), whole)
+
+
+def _with_unevolved_pooled(by_age: Family, nodes: AgeNodes) -> Family:
+    """Most stars are light, and at one mass they change so little that one cohort serves them."""
+    masses, middle = by_age.traits.mass[:, 0], len(nodes.centres) // 2
+    cut = _UNEVOLVED * masses[-1, -1]
+    below = jnp.clip((cut - masses[:, :-1]) / jnp.maximum(jnp.diff(masses), 1e-6), 0, 1)[:, None]
+    light_step = jnp.maximum(by_age.mass_step * below, SMALLEST_MASS_STEP)[middle]
+    heavy_step = jnp.maximum(by_age.mass_step * (1 - below), SMALLEST_MASS_STEP)
+
+    light = jax.vmap(_at_masses, (0, None))(by_age, jnp.minimum(masses[middle], cut))
+    at_cut = jax.tree.map(lambda x: x[:, :, -1:], light)
+    kept = masses[:, None] > cut
+    heavy = jax.tree.map(
+        lambda own, lightest: jnp.where(
+            kept.reshape(kept.shape + (1,) * (own.ndim - 3)), own, lightest
+        ),
+        by_age._replace(mass_step=None),  # type: ignore[arg-type]
+        at_cut,
+    )
+
+    def sum_by(weights: Float[np.ndarray, " age"]) -> Family:
+        # About the middle cohort, so that what all share stays exact.
+        return jax.tree.map(lambda x: ((x - x[middle]).T * weights).T.sum(axis=0), light)
+
+    slopes = nodes.weights * nodes.centres / (nodes.weights @ nodes.centres**2)
+    pooled = jax.tree.map(lambda x, shift: x[middle] + shift, light, sum_by(nodes.weights))
+    pooled = pooled._replace(
+        mass_step=light_step, drift=sum_by(slopes)._replace(mass_step=light_step)
+    )
+    cohorts = _merged(heavy._replace(mass_step=heavy_step), nodes)
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), cohorts, pooled)
+
+
+def _at_masses(family: Family, mass: Float[Array, " n"]) -> Family:
+    """The arrays that belong to nodes, interpolated."""
+    cell, t, _ = locate(family.traits.mass[0], mass)
+
+    def between(x: Float[Array, "track node *rest"]) -> Array:
+        share = jnp.clip(t, 0, 1).reshape(-1, *(1,) * (x.ndim - 2))
+        return x[:, cell] + share * (x[:, cell + 1] - x[:, cell])
+
+    return jax.tree.map(between, family._replace(mass_step=None))  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from cmdjax.model.cohorts import age_nodes
+from cmdjax.model.cohorts import age_nodes, pools_unevolved
 from cmdjax.model.tracks import Kind, Traits
 from cmdjax.samplers.predictions import predict_one
 from cmdjax.samplers.run import Draws
@@ -51,9 +51,9 @@ def drawn_tracks(draws: Draws) -> xr.Dataset:
         return xr.Dataset(variables)
 
     centres, dead = age_nodes(ingredients.age_nodes).centres, traits.kind[:, 0] >= Kind.DA
-    sizes = np.array([np.sum(~dead), np.sum(dead)]) // (len(centres) * ingredients.populations)
-    z = np.tile(
-        np.concatenate([np.repeat(centres, size) for size in sizes]), ingredients.populations
-    )
+    cohorts = np.append(centres, [0.0] * pools_unevolved(ingredients)), centres
+    counts = np.array([np.sum(~dead), np.sum(dead)]) // ingredients.populations
+    each = [np.repeat(x, count // len(x)) for x, count in zip(cohorts, counts, strict=True)]
+    z = np.tile(np.concatenate(each), ingredients.populations)
     shown = np.isin(np.abs(z), [0, centres[np.abs(centres - _SHOWN_SD).argmin()]])
     return xr.Dataset(variables | {"age_sd": ("segment", z)}).isel(segment=shown)

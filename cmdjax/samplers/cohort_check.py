@@ -13,7 +13,7 @@ from cmdjax.samplers.predictions import POINTS
 COHORT_ERROR_LIMIT = 0.25
 # Past this scatter in the log likelihood, a first-order estimate of its effect is unsafe.
 _MOST_SCATTER = 1.0
-MOST_AGE_NODES = 33
+MOST_AGE_NODES = 25
 
 
 def with_more_cohorts(space: Space) -> Space:
@@ -31,4 +31,6 @@ def cohort_error(
     gain, cluster = (fine - coarse).sum(axis=1), some[:, : np.size(space.softness)]
     z = (cluster - cluster.mean(axis=0)) / (cluster.std(axis=0) + 1e-12)
     changes = (gain - gain.mean()) @ np.hstack([z, z * z / 2]) / len(gain)
-    return float(max(np.abs(changes).max(), COHORT_ERROR_LIMIT * gain.std() / _MOST_SCATTER))
+    # The largest of several estimates from so few points runs high by about one standard error.
+    largest = np.abs(changes).max() - gain.std() / len(gain) ** 0.5
+    return float(max(largest, COHORT_ERROR_LIMIT * gain.std() / _MOST_SCATTER))
