@@ -7,7 +7,6 @@ import sys
 from unittest.mock import patch
 
 import numpy as np
-from astropy.table import vstack
 from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import expit, logsumexp
@@ -114,20 +113,13 @@ def populations():
 
 
 def modes(weight=0.3, apart=1.0):
-    """One cluster's stars twice over, at two distances. A fit can take either copy as the field.
+    """Two like clusters at different distances. A fit of one can take either as the field.
 
     Each mode's integral comes from importance sampling under a prior that holds it alone. The
     prior of the real fit is then placed to give the further one this ``weight``.
     """
-    near = simulate(stars=50, max_snr=50, limits=("V", -np.inf, 17.0))
-    far = near.copy()
-    for band in "BVI":
-        far[band] += apart
-    table = vstack([near, far])
-    table["id"], table.meta = (
-        np.arange(len(table)),
-        {"limits": {"band": "V", "bright": -np.inf, "faint": 17.0 + apart}},
-    )
+    second = [{"share": 0.5, "modulus_v": CLUSTER["modulus_v"] + apart}]
+    table = simulate(stars=100, max_snr=50, limits=("V", -np.inf, 17.5), populations=second)
     shared = {"binaries": False, "model_error": False, "feh": (-0.1, 0), "av": (0.2, 0)}
     centres = CLUSTER["modulus_v"] + np.array([0, apart])
     alone = [
@@ -138,11 +130,12 @@ def modes(weight=0.3, apart=1.0):
         logs = []
         for centre, result in zip(centres, alone, strict=True):
             x = result.groups["posterior"]["modulus_v"].values
-            ratio = stats.norm.logpdf(x, mean, 0.5) - stats.norm.logpdf(x, centre, 0.1)
+            ratio = stats.norm.logpdf(x, mean, 0.3) - stats.norm.logpdf(x, centre, 0.1)
             logs.append(result.summary["evidence"]["log"] + logsumexp(ratio, b=1 / x.size))
         return expit(logs[1] - logs[0])
 
-    prior = brentq(lambda mean: far_weight(mean) - weight, 0, 25), 0.5
+    prior = brentq(lambda mean: far_weight(mean) - weight, 0, 25), 0.3
+    print(f"The prior on modulus_v is {prior[0]:.2f} ± {prior[1]}")
     options = cmdjax.FitOptions(modulus_v=prior, sampler="tempering", **shared)
 
     def run(label, known):

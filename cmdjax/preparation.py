@@ -24,7 +24,7 @@ from cmdjax.options import FitOptions
 from cmdjax.stellar.models import load_models, require_bands
 
 # Cohorts to start from; the fit takes more until its answer stops changing.
-_AGE_NODES, _AGE_NODES_WITH_MODEL_ERROR = 9, 7
+_AGE_NODES = 9
 _MOST_STARS_WITH_LATENT_AGES = 2000
 
 
@@ -93,7 +93,6 @@ def _ingredients(options: FitOptions, members: Catalog) -> Ingredients:
     binaries, field, model_error = (
         on and not options.ideal for on in (options.binaries, options.field, options.model_error)
     )
-    age_nodes = _AGE_NODES_WITH_MODEL_ERROR if model_error else _AGE_NODES
     return Ingredients(
         binaries=binaries,
         field=field,
@@ -101,7 +100,7 @@ def _ingredients(options: FitOptions, members: Catalog) -> Ingredients:
         helium_atmospheres=binaries or field or model_error,
         parallaxes=members.parallaxes is not None,
         scale_errors=model_error,
-        age_nodes=age_nodes if options.age_spread else 1,
+        age_nodes=_AGE_NODES if options.age_spread else 1,
         populations=int(options.populations),
         own_distances=options.own_distances,
         fitted_correlation=isinstance(options.correlation, str) and options.correlation == "fit",

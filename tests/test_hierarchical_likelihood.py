@@ -16,7 +16,8 @@ from cmdjax.catalog import Limits, Parallaxes
 from cmdjax.model.census import unseen
 from cmdjax.model.cohorts import all_families
 from cmdjax.model.likelihood import all_pairs
-from cmdjax.model.population import populate
+from cmdjax.model.population import cut_and_count, populate
+from cmdjax.model.priors import nuisance_priors
 from cmdjax.samplers import density
 from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.star_draws import draw_stars
@@ -33,6 +34,12 @@ Z = np.linspace(-4, 4, 81)
 def log_likelihoods(parameters, problem, stars):
     population = populate(all_families(parameters, problem), parameters, problem)
     return all_pairs(population, stars, problem.ingredients)[0]
+
+
+@jax.jit
+def counted(parameters, problem, stars):
+    count = cut_and_count(all_families(parameters, problem), parameters, problem)[1]
+    return log_likelihoods(parameters, problem, stars), count
 
 
 def observed(**options):
@@ -77,24 +84,42 @@ def spread():
     return *cmdjax.prepare(catalog, options)[:2], terms, CLUSTER.log_age + SPREAD * z, mass
 
 
-def with_nodes(problem, count):
-    return replace(problem, ingredients=replace(problem.ingredients, age_nodes=count))
-
-
-@pytest.mark.parametrize("nodes", [7, 9], ids=["light stars pooled", "all in cohorts"])
-def test_cohorts_sum_to_the_integral_over_age(spread, nodes):
+def test_cohorts_sum_to_the_integral_over_age(spread):
     problem, stars, terms, *_ = spread
-    problem = with_nodes(problem, nodes)
     parameters = CLUSTER._asdict() | {"log_age_spread": SPREAD}
     errors = log_likelihoods(parameters, problem, stars) - logsumexp(terms, axis=1)
     assert_below(np.median(np.abs(errors)), 0.01, "log likelihood, median")
     assert_below(errors, 0.1, "log likelihood, worst")
 
 
+@pytest.mark.parametrize("log_age", [7.5, 8.1, 9.0])
+def test_with_model_error_the_spread_is_a_sum_of_single_ages(log_age):
+    """The light stars are pooled here, and the single ages are the ordinary model."""
+    table = cmdjax.simulate(
+        stars=80, log_age=log_age, feh=-0.1, modulus_v=10.2, av=0.2, age_spread=0.1, max_snr=40,
+        limits=("V", -np.inf, 19.0), binary_fraction=0.3,
+    )  # fmt: skip
+    problem, stars, *_ = cmdjax.prepare(table, cmdjax.FitOptions(age_spread=True, field=False))
+    priors = nuisance_priors(problem.ingredients)
+    parameters = {name: np.asarray(prior.median) for name, prior in priors.items()}
+    parameters |= CLUSTER._asdict() | {"offset": problem.offset_prior.mean}
+    single = replace(problem, ingredients=replace(problem.ingredients, age_nodes=1))
+    each, counts = zip(
+        *(counted(parameters | {"log_age": log_age + 0.1 * z}, single, stars) for z in Z),
+        strict=True,
+    )
+    weights = softmax(np.log(counts) - Z**2 / 2)
+    found = log_likelihoods(
+        parameters | {"log_age": log_age, "log_age_spread": 0.1}, problem, stars
+    )
+    errors = found - logsumexp(each, 0, weights[:, None])
+    assert_below(np.sqrt(np.mean(errors**2)), 0.05, "log likelihood, rms")
+
+
 def test_each_stars_age_and_mass_follow_their_posterior(spread):
     problem, stars, terms, ages, masses = spread
     point, rng = np.array([*CLUSTER, SPREAD, 0.0]), np.random.default_rng(0)
-    space = density.Space(with_nodes(problem, 7), np.full(5, 1e-4))
+    space = density.Space(problem, np.full(5, 1e-4))
     listing = PairFinder(stars).cover([point], space)
     traits = draw_stars(np.tile(point, (1600, 1)), space, listing, rng)[0]
     probability = softmax(terms, axis=1)

@@ -32,12 +32,12 @@ def conjugate_log_density(mean, sd):
     return variance.logpdf(sd**2) + np.log(2 * sd) + given.logpdf(mean)
 
 
-@pytest.mark.parametrize("count", [7, 9, 13, 25])
+@pytest.mark.parametrize("count", [9, 17, 33])
 def test_age_nodes_add_up_to_a_unit_normal(count):
     centres, weights, width = age_nodes(count)
     z = np.linspace(-2, 2, 201)
     total = weights @ stats.norm.pdf(z, centres[:, None], width)
-    np.testing.assert_allclose(total, stats.norm.pdf(z), rtol=0.06 if count == 7 else 0.02)
+    np.testing.assert_allclose(total, stats.norm.pdf(z), rtol=0.02)
 
 
 def test_the_program_has_the_conjugate_prior():

@@ -5,7 +5,7 @@ gap opens between cohorts, however small the errors.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,21 +14,20 @@ from jaxtyping import Array, ArrayLike, Float
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.mixture import each_population
 from cmdjax.model.names import SPREAD
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
-from cmdjax.model.tracks import Family, families
-from cmdjax.stellar.interpolation import locate
-from cmdjax.stellar.isochrone import SMALLEST_MASS_STEP
+from cmdjax.model.tracks import Family, cluster_of, families, measure
+from cmdjax.stellar.isochrone import isochrone
 
 # Of the spacing. Their sum then ripples by 0.5%.
 _COHORT_WIDTH = 0.55
 _FURTHEST_SD = 3.6
-_MOST_NODES_POOLED = 7
 # Of the heaviest mass alive in the oldest cohort.
 _UNEVOLVED = 0.7
+# Between these log ages the limit falls to nothing, because stars still reach the main sequence.
+_SETTLING = 7.8, 8.3
 
 
 class AgeNodes(NamedTuple):
@@ -51,11 +50,6 @@ def age_nodes(count: int) -> AgeNodes:
     return AgeNodes(centres, weights(exact), width)
 
 
-def pools_unevolved(ingredients: Ingredients) -> bool:
-    """Whether the light stars form one last cohort, as wide as the whole spread."""
-    return ingredients.age_nodes <= _MOST_NODES_POOLED
-
-
 def all_families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
     """The tracks of every cohort. Several populations have a leading axis."""
     ingredients = problem.ingredients
@@ -66,24 +60,28 @@ def all_families(parameters: Parameters, problem: Problem) -> tuple[Family, Fami
         if not ingredients.age_spread:
             return _labelled(own, problem)
         nodes = age_nodes(ingredients.age_nodes)
-        living, dead = at_ages(nodes.centres, own, problem)
-        if pools_unevolved(ingredients):
-            return _with_unevolved_pooled(living, nodes), _merged(dead, nodes)
-        return _merged(living, nodes), _merged(dead, nodes)
+        if ingredients.model_error:
+            return _with_unevolved_pooled(nodes, own, problem)
+        return tuple(_merged(family, nodes) for family in at_ages(nodes.centres, own, problem))
 
     return each_population(of_one, parameters, ingredients)
 
 
 def at_ages(
-    z: Float[ArrayLike, " age"], parameters: Parameters, problem: Problem
+    z: Float[ArrayLike, " age"], parameters: Parameters, problem: Problem, masses: Any = None
 ) -> tuple[Family, ...]:
-    """The families at ``z`` sd from the mean age, on a leading axis. Ages stop at the grid's."""
+    """The families at ``z`` sd from the mean age, on a leading axis, each within its ``masses``."""
+    return jax.vmap(lambda age, own: _labelled(parameters | {"log_age": age}, problem, own))(
+        _ages(z, parameters, problem), masses
+    )
+
+
+def _ages(z: Float[ArrayLike, " age"], parameters: Parameters, problem: Problem) -> Array:
     grid = problem.models.log_age
-    ages = jnp.clip(parameters["log_age"] + parameters[SPREAD] * z, grid[0], grid[-1])
-    return jax.vmap(lambda age: _labelled(parameters | {"log_age": age}, problem))(ages)
+    return jnp.clip(parameters["log_age"] + parameters[SPREAD] * z, grid[0], grid[-1])
 
 
-def _labelled(parameters: Parameters, problem: Problem) -> tuple[Family, ...]:
+def _labelled(parameters: Parameters, problem: Problem, masses: Any = None) -> tuple[Family, ...]:
     """With the traits that tell cohorts apart, and with every array given for each track."""
 
     def label(family: Family) -> Family:
@@ -96,7 +94,7 @@ def _labelled(parameters: Parameters, problem: Problem) -> tuple[Family, ...]:
             traits=jax.tree.map(lambda x: jnp.broadcast_to(x, (tracks, nodes)), traits),
         )
 
-    return tuple(map(label, families(parameters, problem)))
+    return tuple(map(label, families(parameters, problem, masses)))
 
 
 def _merged(by_age: Family, nodes: AgeNodes) -> Family:
@@ -112,44 +110,31 @@ def _merged(by_age: Family, nodes: AgeNodes) -> Family:
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), whole)
 
 
-def _with_unevolved_pooled(by_age: Family, nodes: AgeNodes) -> Family:
-    """Most stars are light, and at one mass they change so little that one cohort serves them."""
-    masses, middle = by_age.traits.mass[:, 0], len(nodes.centres) // 2
-    cut = _UNEVOLVED * masses[-1, -1]
-    below = jnp.clip((cut - masses[:, :-1]) / jnp.maximum(jnp.diff(masses), 1e-6), 0, 1)[:, None]
-    light_step = jnp.maximum(by_age.mass_step * below, SMALLEST_MASS_STEP)[middle]
-    heavy_step = jnp.maximum(by_age.mass_step * (1 - below), SMALLEST_MASS_STEP)
+def _with_unevolved_pooled(
+    nodes: AgeNodes, parameters: Parameters, problem: Problem
+) -> tuple[Family, Family]:
+    """The light stars form one last cohort, as wide as the whole spread.
 
-    light = jax.vmap(_at_masses, (0, None))(by_age, jnp.minimum(masses[middle], cut))
-    at_cut = jax.tree.map(lambda x: x[:, :, -1:], light)
-    kept = masses[:, None] > cut
-    heavy = jax.tree.map(
-        lambda own, lightest: jnp.where(
-            kept.reshape(kept.shape + (1,) * (own.ndim - 3)), own, lightest
-        ),
-        by_age._replace(mass_step=None),  # type: ignore[arg-type]
-        at_cut,
+    They are most of the stars, and at one mass they change too little to need more.
+    """
+    ages = _ages(np.array([-1, 0, 1, 2.5]), parameters, problem)
+    plain = jax.vmap(
+        lambda age: isochrone(cluster_of(parameters | {"log_age": age}), problem.models)
+    )(ages)
+    settled = jnp.clip((ages[1] - _SETTLING[0]) / np.ptp(_SETTLING), 0, 1)
+    cut = settled * _UNEVOLVED * plain.mass[-1, -1]
+    is_pool = np.append(np.zeros(len(nodes.centres), bool), True)
+    masses = jnp.where(is_pool, 0.0, cut), jnp.where(is_pool, cut, np.inf)
+    by_age = at_ages(np.append(nodes.centres, 0.0), parameters, problem, masses)
+    living, dead = (_merged(f, nodes) for f in jax.tree.map(lambda x: x[:-1], by_age))
+
+    pool = jax.tree.map(lambda x: x[-1], by_age[0])
+    mass = jnp.maximum(pool.traits.mass[0], plain.mass[1, 0])
+    younger, middle, older = measure(jax.vmap(lambda track: track.at(mass))(plain)[:3], problem)
+    still = jax.tree.map(jnp.zeros_like, pool)
+    drift = still._replace(
+        values=still.values + (older - younger) / 2,
+        traits=still.traits._replace(log_age=still.traits.mass + (ages[2] - ages[0]) / 2),
     )
-
-    def sum_by(weights: Float[np.ndarray, " age"]) -> Family:
-        # About the middle cohort, so that what all share stays exact.
-        return jax.tree.map(lambda x: ((x - x[middle]).T * weights).T.sum(axis=0), light)
-
-    slopes = nodes.weights * nodes.centres / (nodes.weights @ nodes.centres**2)
-    pooled = jax.tree.map(lambda x, shift: x[middle] + shift, light, sum_by(nodes.weights))
-    pooled = pooled._replace(
-        mass_step=light_step, drift=sum_by(slopes)._replace(mass_step=light_step)
-    )
-    cohorts = _merged(heavy._replace(mass_step=heavy_step), nodes)
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts), cohorts, pooled)
-
-
-def _at_masses(family: Family, mass: Float[Array, " n"]) -> Family:
-    """The arrays that belong to nodes, interpolated."""
-    cell, t, _ = locate(family.traits.mass[0], mass)
-
-    def between(x: Float[Array, "track node *rest"]) -> Array:
-        share = jnp.clip(t, 0, 1).reshape(-1, *(1,) * (x.ndim - 2))
-        return x[:, cell] + share * (x[:, cell + 1] - x[:, cell])
-
-    return jax.tree.map(between, family._replace(mass_step=None))  # type: ignore[arg-type]
+    pool = pool._replace(values=pool.values + (older + younger) / 2 - middle, drift=drift)
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), living, pool), dead

@@ -1,7 +1,7 @@
 """A cluster as weighted polylines through the space of its measurements."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -63,8 +63,13 @@ def cluster_of(parameters: Parameters) -> Cluster:
     return Cluster(*(parameters[n] + parameters.get(f"{n}_error", 0.0) for n in Cluster._fields))
 
 
-def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
-    """Living stars (single, then each mass ratio) and white dwarfs (DA, then DB)."""
+def families(
+    parameters: Parameters, problem: Problem, masses: tuple[Array, Array] | None = None
+) -> tuple[Family, Family]:
+    """Living stars (single, then each mass ratio) and white dwarfs (DA, then DB).
+
+    ``masses`` limits the living primaries to a range.
+    """
     cluster, models, resolution = cluster_of(parameters), problem.models, problem.resolution
     living = isochrone(cluster, models)
     if np.size(resolution.eeps) < len(living.mass):
@@ -74,15 +79,20 @@ def families(parameters: Parameters, problem: Problem) -> tuple[Family, Family]:
         offset = offset_along(living.log_teff, giant, parameters["offset"])
         living = smoothed_and_extended(living._replace(magnitudes=living.magnitudes + offset))
     return (
-        _living_family(observe(living, cluster, models), parameters, problem),
+        _living_family(observe(living, cluster, models), masses, parameters, problem),
         _white_dwarf_family(living.mass[-1], parameters, problem),
     )
 
 
-def _living_family(whole: Track, parameters: Parameters, problem: Problem) -> Family:
-    pareto = problem.pareto
-    single = whole if pareto is None else whole.above(pareto.lightest)
-    values = _measure(single.magnitudes[None], problem)
+def _living_family(whole: Track, masses: Any, parameters: Parameters, problem: Problem) -> Family:
+    if (pareto := problem.pareto) is not None:
+        lightest, heaviest = masses or (0.0, np.inf)
+        masses = jnp.maximum(lightest, pareto.lightest), heaviest
+    elif problem.ingredients.model_error:
+        brightness = problem.selection.limited(measure(whole.magnitudes, problem))
+        whole = whole._replace(mass_step=smoothed_steps(whole, brightness))
+    single = whole if masses is None else whole.within(*masses)
+    values = measure(single.magnitudes[None], problem)
     ratios, shares = jnp.zeros(1), jnp.ones(1)
     if problem.ingredients.binaries:
         edges = jnp.asarray(problem.resolution.mass_ratio_edges)
@@ -90,7 +100,7 @@ def _living_family(whole: Track, parameters: Parameters, problem: Problem) -> Fa
         binaries = combined_light(single.magnitudes, whole.at(centres[:, None] * single.mass))
         fraction = parameters["binary_fraction"]
         in_bin = jnp.diff(edges[1:] ** parameters["mass_ratio_power"], prepend=0.0)
-        values = jnp.concatenate([values, _measure(binaries, problem)])
+        values = jnp.concatenate([values, measure(binaries, problem)])
         ratios = jnp.concatenate([ratios, centres])
         shares = jnp.concatenate([shares - fraction, fraction * in_bin])
 
@@ -100,10 +110,7 @@ def _living_family(whole: Track, parameters: Parameters, problem: Problem) -> Fa
     kind = jnp.where(ratios > 0, float(Kind.BINARY), float(Kind.SINGLE))
     absent = jnp.array(jnp.nan)
     traits = Traits(kind[:, None], single.mass, ratios[:, None], single.log_teff, absent, absent)
-    mass_step = single.mass_step
-    if problem.ingredients.model_error and pareto is None:
-        mass_step = smoothed_steps(single, problem.selection.limited(values[0]))
-    return Family(values, log_density + jnp.log(shares)[:, None], mass_step, traits)
+    return Family(values, log_density + jnp.log(shares)[:, None], single.mass_step, traits)
 
 
 def _white_dwarf_family(
@@ -116,7 +123,7 @@ def _white_dwarf_family(
         tracks.append(dwarfs.db)
         shares = jnp.stack([1 - parameters["db_fraction"], parameters["db_fraction"]])
 
-    values = _measure(jnp.stack([observe(t, cluster, models).magnitudes for t in tracks]), problem)
+    values = measure(jnp.stack([observe(t, cluster, models).magnitudes for t in tracks]), problem)
     log_density = log_imf(dwarfs.da.mass)
     traits = Traits(
         kind=jnp.array([[Kind.DA], [Kind.DB]], dtype=float)[: len(tracks)],
@@ -131,5 +138,5 @@ def _white_dwarf_family(
     return Family(values, log_density + log_shares, dwarfs.da.mass_step, traits)
 
 
-def _measure(light: Float[Array, "*n band"], problem: Problem) -> Float[Array, "*n measurement"]:
+def measure(light: Float[Array, "*n band"], problem: Problem) -> Float[Array, "*n measurement"]:
     return jnp.dot(light, jnp.transpose(problem.projection), precision="highest")

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from cmdjax.model.cohorts import age_nodes, pools_unevolved
+from cmdjax.model.cohorts import age_nodes
 from cmdjax.model.tracks import Kind, Traits
 from cmdjax.samplers.predictions import predict_one
 from cmdjax.samplers.run import Draws
@@ -51,7 +51,7 @@ def drawn_tracks(draws: Draws) -> xr.Dataset:
         return xr.Dataset(variables)
 
     centres, dead = age_nodes(ingredients.age_nodes).centres, traits.kind[:, 0] >= Kind.DA
-    cohorts = np.append(centres, [0.0] * pools_unevolved(ingredients)), centres
+    cohorts = np.append(centres, [0.0] * ingredients.model_error), centres
     counts = np.array([np.sum(~dead), np.sum(dead)]) // ingredients.populations
     each = [np.repeat(x, count // len(x)) for x, count in zip(cohorts, counts, strict=True)]
     z = np.tile(np.concatenate(each), ingredients.populations)

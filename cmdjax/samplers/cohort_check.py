@@ -13,7 +13,7 @@ from cmdjax.samplers.predictions import POINTS
 COHORT_ERROR_LIMIT = 0.25
 # Past this scatter in the log likelihood, a first-order estimate of its effect is unsafe.
 _MOST_SCATTER = 1.0
-MOST_AGE_NODES = 25
+MOST_AGE_NODES = 33
 
 
 def with_more_cohorts(space: Space) -> Space:

@@ -33,16 +33,19 @@ class Track(NamedTuple):
         mass_step = jax.ops.segment_sum(self.mass_step, merged, len(nodes) - 1)
         return Track(self.mass[nodes], mass_step, self.log_teff[nodes], self.magnitudes[nodes])
 
-    def above(self, lightest: Float[ArrayLike, ""]) -> "Track":
-        """The track from a mass up. Nodes that are lighter move to it."""
-        lightest = jnp.asarray(lightest)
-        kept = self.mass > lightest
-        step = jnp.where(kept[:-1], self.mass_step, self.mass[1:] - lightest)
+    def within(self, lightest: Float[ArrayLike, ""], heaviest: Float[ArrayLike, ""]) -> "Track":
+        """The part between two masses. Nodes outside it move to its ends."""
+        heaviest = jnp.maximum(heaviest, jnp.maximum(lightest, self.mass[0]))
+        mass = jnp.clip(self.mass, lightest, heaviest)
+        kept, length = mass == self.mass, jnp.maximum(jnp.diff(self.mass), 1e-6)
+        share = jnp.where(kept[1:] & kept[:-1], 1.0, jnp.diff(mass) / length)
+        ends = jnp.clip(jnp.array([lightest, heaviest]), self.mass[0], self.mass[-1])
+        end = (self.mass > heaviest).astype(int)
         return Track(
-            jnp.maximum(self.mass, lightest),
-            jnp.maximum(step, SMALLEST_MASS_STEP),
-            jnp.where(kept, self.log_teff, jnp.interp(lightest, self.mass, self.log_teff)),
-            jnp.where(kept[:, None], self.magnitudes, self.at(lightest)),
+            mass,
+            jnp.maximum(self.mass_step * share, SMALLEST_MASS_STEP),
+            jnp.where(kept, self.log_teff, jnp.interp(ends, self.mass, self.log_teff)[end]),
+            jnp.where(kept[:, None], self.magnitudes, self.at(ends)[end]),
         )
 
     def at(self, mass: Float[Array, "*n"]) -> Float[Array, "*n band"]:
