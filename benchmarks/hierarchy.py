@@ -118,7 +118,7 @@ def modes(weight=0.3, apart=1.0):
     Each mode's integral comes from importance sampling under a prior that holds it alone. The
     prior of the real fit is then placed to give the further one this ``weight``.
     """
-    second = [{"share": 0.5, "modulus_v": CLUSTER["modulus_v"] + apart}]
+    second = [{"share": 0.44, "modulus_v": CLUSTER["modulus_v"] + apart}]
     table = simulate(stars=100, max_snr=50, limits=("V", -np.inf, 17.5), populations=second)
     shared = {"binaries": False, "model_error": False, "feh": (-0.1, 0), "av": (0.2, 0)}
     centres = CLUSTER["modulus_v"] + np.array([0, apart])
@@ -138,26 +138,24 @@ def modes(weight=0.3, apart=1.0):
     print(f"The prior on modulus_v is {prior[0]:.2f} ± {prior[1]}")
     options = cmdjax.FitOptions(modulus_v=prior, sampler="tempering", **shared)
 
-    def run(label, known):
+    def run(label):
         rng = np.random.default_rng(0)
         start = find_start(cmdjax.prepare(table, options), options, rng, lambda *_: None)
         draws = sample_posterior(
-            start._replace(modes=start.modes[:known]), options, rng, lambda *_: None
+            start._replace(modes=start.modes[:1]), options, rng, lambda *_: None
         )
         further = draws.parameters["modulus_v"] > centres.mean()
         found = f"{further.mean():.3f} against {weight}", f"{np.diff(further).sum()} crossings"
         row(
             label,
-            len(start.modes[:known]),
             *found,
             f"mixed: {draws.mixed}",
             f"{draws.seconds:.0f} s",
         )
 
-    run("as it is", None)
-    run("one mode hidden from the search", 1)
+    run("one mode hidden from the search")
     with patch.object(TemperingChains, "_adopt_modes", lambda _: False):
-        run("and swaps alone, with no jumps", 1)
+        run("and swaps alone, with no jumps")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,11 @@ def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def side_by_side() -> bool:
+    """Whether a stage should do everything at once, and not a piece at a time."""
+    return wide.get() or on_accelerator()
+
+
 def thread_map(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
     """Map in threads, and bring the results to the host. Compiled code releases the GIL."""
     items, context = list(items), copy_context()
@@ -46,7 +51,7 @@ def device_map(
 
     A CPU takes one item at a time, which stays in its cache; an accelerator takes them all.
     """
-    if wide.get() or on_accelerator():
+    if side_by_side():
         return jax.vmap(function)(items)
     if count is None:
         return jax.lax.map(function, items)

@@ -13,7 +13,7 @@ from reference import NO_CUTS, OLD, OLD_CUTS, SHARES, STARS, YOUNG, YOUNG_CUTS, 
 from scipy import stats
 from scipy.special import logsumexp
 
-from cmdjax import FitOptions, load_models, prepare
+from cmdjax import FitOptions, load_models, prepare, simulate
 from cmdjax.catalog import Parallaxes
 from cmdjax.model import noise
 from cmdjax.model.ingredients import Ingredients
@@ -244,6 +244,16 @@ def test_pair_list_against_all_pairs(full_model):
         gradient,
     )
     assert_below(jax.tree.leaves(errors), 1e-3, "thorough list, gradient, relative")
+
+
+def test_blocks_that_skip_far_segments_against_all_pairs():
+    table = simulate(stars=400, log_age=9.0, feh=0.0, modulus_v=10.0, av=0.1, field_fraction=0.1)
+    table["V"][7] = np.nan
+    problem, stars, *_ = prepare(table, FitOptions())
+    point, space = np.zeros(density.dimension(problem)), density.Space(problem, np.full(4, 0.01))
+    point[:4] = 9.0, 0.0, 9.9, 0.1
+    whole = jax.jit(all_pairs)(predict_one(point, space)[0], stars, problem.ingredients)[0]
+    assert_below(PairFinder(stars).log_likelihoods([point], space)[0] - whole, 1e-4, "each star")
 
 
 def test_posterior_gradient_equals_finite_differences(full_model):

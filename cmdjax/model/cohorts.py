@@ -25,7 +25,7 @@ from cmdjax.stellar.isochrone import isochrone
 _COHORT_WIDTH = 0.55
 _FURTHEST_SD = 3.6
 # Of the heaviest mass alive in the oldest cohort.
-_UNEVOLVED = 0.7
+_UNEVOLVED = 0.82
 # Between these log ages the limit falls to nothing, because stars still reach the main sequence.
 _SETTLING = 7.8, 8.3
 

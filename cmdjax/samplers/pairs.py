@@ -5,18 +5,15 @@ from functools import reduce
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from cmdjax.model.ingredients import Ingredients
-from cmdjax.model.likelihood import Chunk, PairList, all_pairs
-from cmdjax.model.population import LOG_NOTHING
+from cmdjax.model.likelihood import Chunk, PairList
 from cmdjax.model.stars import Stars
 from cmdjax.parallel import Result, thread_map
 from cmdjax.samplers.density import Space
 from cmdjax.samplers.predictions import Predictions, in_groups, predict
-from cmdjax.stage import Stage
+from cmdjax.samplers.weighing import weigh_block
 
 # A chunk stays in cache at this size. Not a power of two, so that its rows do not evict each other.
 ROWS = 112
@@ -34,28 +31,17 @@ class Listing(NamedTuple):
     first_rows: Int[np.ndarray, " star"]
 
 
-@Stage
-def _weigh_block(
-    predicted: Predictions, stars: Stars, ingredients: Ingredients
-) -> tuple[Float[Array, "point row"], Float[Array, "segment row"]]:
-    """Each star's log likelihood at each point, and each segment's largest log share in it."""
-
-    def weigh(index: Int[Array, ""], so_far: tuple[Array, Array]) -> tuple[Array, Array]:
-        population = jax.tree.map(lambda x: x[index], predicted.populations)
-        total, share = all_pairs(population, stars, ingredients)
-        return so_far[0].at[index].set(total), jnp.maximum(so_far[1], share)
-
-    points, _, segments, _ = predicted.ends.shape
-    blank = jnp.zeros((points, ROWS)), jnp.full((segments, ROWS), LOG_NOTHING, float)
-    return jax.lax.fori_loop(0, predicted.filled, weigh, blank)
-
-
 class PairFinder:
-    """Weighs every star against every segment, in blocks."""
+    """Weighs every star against every segment, in blocks of like brightness.
+
+    ``rank`` is each star's row, counted over all blocks.
+    """
 
     def __init__(self, stars: Stars) -> None:
         self.stars = stars
         self.count = np.size(stars.brightness)
+        self._order = np.argsort(stars.brightness, kind="stable")
+        self.rank = np.argsort(self._order)
         self._rows = np.arange(self.count + -self.count % ROWS).reshape(-1, ROWS)
         self._blocks = jax.device_put([self._padded(rows) for rows in self._rows])
 
@@ -64,18 +50,24 @@ class PairFinder:
         return jax.device_put((self._padded(self._rows), 1.0 * (self._rows < self.count)))
 
     def _padded(self, rows: Int[np.ndarray, "*block row"]) -> Stars:
-        return self.stars.take(np.minimum(rows, self.count - 1))
+        return self.stars.take(self._order[np.minimum(rows, self.count - 1)])
 
     def cover(
         self, points: Float[ArrayLike, "point dim"], space: Space, thoroughness: float = 1.0
     ) -> Listing:
         """List each pair that matters at any of the points."""
-        left_out = _LEFT_OUT if space.problem.ingredients.field else _LEFT_OUT_WITHOUT_FIELD
+        ingredients = space.problem.ingredients
+        left_out = _LEFT_OUT if ingredients.field else _LEFT_OUT_WITHOUT_FIELD
+        # Cohorts cut what a star leaves out into more pieces, each of them smaller.
+        left_out /= ingredients.age_nodes**0.75
         threshold = np.log(left_out / thoroughness / self.count)
 
         def choose(shares: Float[np.ndarray, "row segment"]) -> list[np.ndarray]:
             rows = np.clip(-(-(shares > threshold).sum(axis=1) // SLOTS), 1, ROWS)
-            ranked = np.argsort(-shares, axis=1)
+            most = min(rows.max() * SLOTS, shares.shape[1])
+            ranked = np.argpartition(-shares, most - 1, axis=1)[:, :most]
+            order = np.argsort(-np.take_along_axis(shares, ranked, axis=1), axis=1)
+            ranked = np.take_along_axis(ranked, order, axis=1)
             # Spare slots take the next best segments, then the empty one.
             ranked = np.pad(ranked, ((0, 0), (0, SLOTS)), constant_values=shares.shape[1])
             return [
@@ -85,7 +77,7 @@ class PairFinder:
 
         predictions = [predict(group, space) for group in in_groups(points)]
         chosen = [rows for block in self.by_block(choose, predictions, space) for rows in block]
-        return _pack(chosen[: self.count], self.stars, predictions[0].ends.shape[2])
+        return _pack([chosen[row] for row in self.rank], self.stars, predictions[0].ends.shape[2])
 
     def by_block(
         self, digest: Callable[[np.ndarray], Result], predictions: list[Predictions], space: Space
@@ -104,7 +96,7 @@ class PairFinder:
         """Each star's log likelihood over all pairs."""
         predictions = [predict(group, space) for group in in_groups(points)]
         blocks = thread_map(lambda block: _weigh(predictions, block, space)[0], self._blocks)
-        return np.concatenate(blocks, axis=1, dtype=float)[:, : self.count]
+        return np.concatenate(blocks, axis=1, dtype=float)[:, self.rank]
 
 
 def _weigh(
@@ -112,7 +104,8 @@ def _weigh(
 ) -> tuple[Float[np.ndarray, "point row"], Float[np.ndarray, "segment row"]]:
     totals, shares = [], []
     for predicted in predictions:
-        total, share = jax.device_get(_weigh_block(predicted, block, space.problem.ingredients))
+        setting = space.problem.selection.measurement, space.problem.ingredients
+        total, share = jax.device_get(weigh_block(predicted, block, *setting))
         totals.append(total[: int(np.asarray(predicted.filled))])
         shares.append(share)
     return np.concatenate(totals), reduce(np.maximum, shares)

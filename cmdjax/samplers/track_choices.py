@@ -61,7 +61,7 @@ def list_choices(
     def nearest(some: Float[np.ndarray, "some dim"]) -> Nearest:
         predictions = [predict(group, space) for group in in_groups(some)]
         blocks = finder.by_block(lambda shares: Nearest.of(shares, spans), predictions, space)
-        found = jax.tree.map(lambda *parts: np.concatenate(parts)[source], *blocks)
+        found = jax.tree.map(lambda *parts: np.concatenate(parts)[finder.rank[source]], *blocks)
         return found._replace(need=found.need * real[:, None])
 
     # The segments must serve all the points, but the odds are best at typical ones.

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 # Past this, bisection is faster.
-_MOST_COMPARISONS = 100_000
+_MOST_COMPARISONS = 20_000
 
 
 class Axis(NamedTuple):

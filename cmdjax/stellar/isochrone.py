@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.stellar.interpolation import between, hermite_weights, locate
@@ -64,14 +65,13 @@ def isochrone(cluster: Cluster, models: Models) -> Track:
     """Absolute magnitudes from the lightest star to the end of the giant branches."""
     feh_cell, *in_feh = locate(models.feh, cluster.feh)
     age_cell, *in_age = locate(models.log_age, cluster.log_age)
-    zero = jnp.zeros_like(feh_cell)
-    corners = jax.lax.dynamic_slice(
-        models.isochrones,
-        (feh_cell, zero, age_cell, zero, zero, zero),
-        (2, 2, 2, 2, *models.isochrones.shape[-2:]),
+    _, _, ages, _, *shape = models.isochrones.shape
+    # Whole rows, which XLA copies quickly under vmap too.
+    rows = 2 * ages * (2 * feh_cell + np.arange(4)[:, None]) + 2 * age_cell + np.arange(4)
+    corners = (
+        models.isochrones.reshape(-1, np.prod(shape)).at[rows.ravel()].get(mode="promise_in_bounds")
     )
     weights = jnp.outer(hermite_weights(*in_feh), hermite_weights(*in_age))
-    channels = jnp.dot(weights.ravel(), corners.reshape(16, -1), precision="highest")
-    channels = channels.reshape(corners.shape[-2:])
+    channels = jnp.dot(weights.ravel(), corners, precision="highest").reshape(shape)
     steps = jnp.maximum(channels[0], SMALLEST_MASS_STEP)
     return Track(jnp.cumsum(steps), steps[1:], channels[1], channels[2:].T)
