@@ -4,13 +4,11 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Int
-
-Result = TypeVar("Result")
 
 CORES = os.cpu_count() or 1
 # How many threads one fit may use at this moment. A batch shares them out.
@@ -28,7 +26,7 @@ def side_by_side() -> bool:
     return wide.get() or on_accelerator()
 
 
-def thread_map(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+def thread_map[Result](function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
     """Map in threads, and bring the results to the host. Compiled code releases the GIL."""
     items, context = list(items), copy_context()
 

@@ -58,7 +58,7 @@ def finished(folder: Path, expected: str) -> dict[str, Any] | None:
         summary = json.loads((folder / files.SUMMARY).read_text())
         whole = all((folder / name).stat().st_size for name in (files.POSTERIOR, files.STARS))
         return summary if whole and summary["fingerprint"] == expected else None
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
 
 

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from functools import cache
 from itertools import islice
 from threading import Event
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 
@@ -15,8 +15,6 @@ from cmdjax.batch.gather import Gatherer
 from cmdjax.errors import InputError
 from cmdjax.parallel import CORES, on_accelerator, threads
 from cmdjax.stage import Stage, caller
-
-Item = TypeVar("Item")
 
 _CLUSTERS_PER_ACCELERATOR = 64
 # The threads of a gathered fit only wait, so that its islands or chains can share one call.
@@ -32,7 +30,7 @@ class Workers(NamedTuple):
     submit: Callable[[Callable[[Any], Any], Any], Future]
     room: Callable[[], int]
 
-    def map(
+    def map[Item](
         self, function: Callable[[Item], Any], items: Iterable[Item]
     ) -> Iterator[tuple[Item, Future]]:
         """Each item as it finishes. Items are taken only as needed, which bounds the memory."""
@@ -93,7 +91,7 @@ def _remote(scheduler: Any, jobs: int | None) -> Iterator[Workers]:
             pool.shutdown(wait=False)
 
 
-def _run(
+def _run[Item](
     work: Callable[[Item], Any], item: Item, jobs: int | None, stop: Event | None = None
 ) -> Any:
     """One cluster's work, with its share of this process's cores or devices."""

@@ -178,7 +178,7 @@ def read_limits(table: RawTable) -> Limits | None:
     try:
         given = table.limits
         limits = Limits(str(given["band"]), float(given["bright"]), float(given["faint"]))
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(
             f"the catalogue's limits need a band, bright and faint, not {table.limits!r}"
         ) from None

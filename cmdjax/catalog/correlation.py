@@ -17,7 +17,7 @@ def correlation_matrix(given: Any, names: Sequence[str]) -> Float[np.ndarray, "n
         matrix = _from_pairs(given, names) if isinstance(given, Mapping) else np.array(given, float)
     except InputError:
         raise
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.zeros(0)
     if not (
         matrix.shape == (len(names),) * 2

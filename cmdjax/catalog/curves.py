@@ -60,7 +60,7 @@ def _logistic(band: str, numbers: Any) -> Curve:
         return numbers
     try:
         half, width = map(float, numbers)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         half = width = np.nan
     if not (np.isfinite(half) and 0 < width < np.inf):
         raise InputError(

@@ -249,5 +249,5 @@ def _mapping(flag: str, pairs: Any) -> dict[str, Any]:
 def _number_if_possible(text: Any) -> Any:
     try:
         return float(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return text

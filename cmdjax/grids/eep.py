@@ -41,7 +41,7 @@ class MainSequenceLayout:
 def subdivide(masses: Sequence[float], largest_ratio: float) -> Float[np.ndarray, " mass"]:
     """These masses, with enough between them that no step exceeds ``largest_ratio``."""
     steps = np.ceil(np.diff(np.log(masses)) / np.log(largest_ratio)).astype(int)
-    pieces = map(np.geomspace, masses[:-1], masses[1:], steps + 1)
+    pieces = map(np.geomspace, masses[:-1], masses[1:], steps + 1, strict=True)
     return np.concatenate([masses[:1], *(piece[1:] for piece in pieces)])
 
 

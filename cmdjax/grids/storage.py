@@ -3,15 +3,13 @@
 import io
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from cmdjax.grids.tables import ExtinctionTable, IsochroneGrid, WhiteDwarfGrid
-
-Table = TypeVar("Table", IsochroneGrid, WhiteDwarfGrid, ExtinctionTable)
 
 # The large fields are rounded to these steps, far below the sources' own accuracy.
 _STEPS = {"magnitudes": 5e-4, "log_teff": 1e-5}
@@ -30,7 +28,9 @@ def write_table(table: IsochroneGrid | WhiteDwarfGrid | ExtinctionTable, path: P
     draft.replace(path)
 
 
-def read_table(kind: type[Table], content: bytes) -> Table:
+def read_table[Table: (IsochroneGrid, WhiteDwarfGrid, ExtinctionTable)](
+    kind: type[Table], content: bytes
+) -> Table:
     """The table in a file's bytes, with read-only arrays because callers share them."""
     arrays: dict[str, Any] = {}
     with np.load(io.BytesIO(content)) as stored:

@@ -14,7 +14,6 @@ from cmdjax.errors import InputError
 from cmdjax.results import files, text
 
 if TYPE_CHECKING:
-    from arviz import InferenceData
     from astropy.table import Table
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -50,14 +49,10 @@ class Fit:
         return self.summary["parameters"]
 
     @cached_property
-    def posterior(self) -> "InferenceData":
-        """The draws, the sampler's statistics and the data, for ArviZ."""
-        from arviz import InferenceData
-
-        standard: dict[str, Any] = {
-            n: self.groups[n] for n in ("posterior", "sample_stats", "observed_data")
-        }
-        return InferenceData(attrs=self.provenance, **standard)
+    def posterior(self) -> xr.DataTree:
+        """The draws, the sampler's statistics and the data, as ArviZ takes them."""
+        standard = {n: self.groups[n] for n in ("posterior", "sample_stats", "observed_data")}
+        return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.provenance), **standard})
 
     @cached_property
     def stars(self) -> "Table":

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -21,8 +21,6 @@ PAIR_ERROR_LIMIT = 0.3
 _START_INFLATION = 1.5
 _COVER_INFLATION = 1.3
 _COVER_POINTS = 16
-
-Tree = TypeVar("Tree")
 
 
 class Start(NamedTuple):
@@ -51,11 +49,11 @@ class History(NamedTuple):
         return bool(np.mean(self.statistics.get("diverging", 0)) > DIVERGENT_LIMIT)
 
 
-def join(runs: Sequence[Tree], axis: int) -> Tree:
+def join[Tree](runs: Sequence[Tree], axis: int) -> Tree:
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *runs)
 
 
-def stack(runs: Sequence[Tree]) -> Tree:
+def stack[Tree](runs: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *parts: np.stack(parts), *runs)
 
 

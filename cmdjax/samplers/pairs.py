@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.model.likelihood import Chunk, PairList
 from cmdjax.model.stars import Stars
-from cmdjax.parallel import Result, thread_map
+from cmdjax.parallel import thread_map
 from cmdjax.samplers.density import Space
 from cmdjax.samplers.predictions import Predictions, in_groups, predict
 from cmdjax.samplers.weighing import weigh_block
@@ -79,7 +79,7 @@ class PairFinder:
         chosen = [rows for block in self.by_block(choose, predictions, space) for rows in block]
         return _pack([chosen[row] for row in self.rank], self.stars, predictions[0].ends.shape[2])
 
-    def by_block(
+    def by_block[Result](
         self, digest: Callable[[np.ndarray], Result], predictions: list[Predictions], space: Space
     ) -> list[Result]:
         """Digest each block's (star, segment) log shares, the largest over the predictions.

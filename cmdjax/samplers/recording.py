@@ -1,7 +1,7 @@
 """Compiled runs of a chain, whose length is not part of the program."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,8 @@ from cmdjax.samplers.seeds import Seed, key_of
 
 BLOCK = 128
 
-Carry = TypeVar("Carry")
 
-
-def record(
+def record[Carry](
     step: Callable[[Carry, Array], tuple[Carry, Any]],
     first: Carry,
     count: Int[Array, ""],
