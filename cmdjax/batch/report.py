@@ -89,7 +89,7 @@ class Batch(Mapping[str, Fit]):
         ]
         further = dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS)
         frame = pd.DataFrame(rows, columns=[*_COLUMNS, *further])
-        return frame.astype(dict.fromkeys(_NUMBERS, float) | {"n_stars": "Int64"})
+        return frame.astype(dict.fromkeys([*_NUMBERS, *further], float) | {"n_stars": "Int64"})
 
     def __getitem__(self, name: str) -> Fit:
         row = self.rows[name]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from cmdjax.errors import InputError
 from cmdjax.model import segment
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.likelihood import all_pairs, explain
@@ -138,6 +139,8 @@ class Nearest(NamedTuple):
 
 def assign_tracks(problem: Problem, stars: Stars, parameters: Parameters) -> Assignment:
     """Each star's likeliest track at these parameters, such as a fit's means."""
+    if not problem.ingredients.one_isochrone:
+        raise InputError("Latent masses need one isochrone: no age spread, and one population.")
     nearest = Nearest.of(*jax.device_get(_weigh(problem, stars, parameters)))
     best, (star, nearby) = nearest.shares.argmax(axis=1), nearest.rows()
     track = np.where(nearest.shares.sum(axis=1) > 0.5, best, FIELD)

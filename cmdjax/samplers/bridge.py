@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import brentq
-from scipy.special import expit, logsumexp
+from scipy.special import log_expit, logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 from cmdjax.parallel import thread_map
@@ -14,6 +14,8 @@ from cmdjax.samplers.diagnostics import ess_bulk
 # The chains' own metric counts as this many draws for each dimension.
 _MEMORY = 10
 _MOST_PROPOSALS = 2000
+# A finite stand-in for a density of zero.
+_NO_OVERLAP = 1000.0
 
 
 def bridged_evidence(
@@ -45,19 +47,22 @@ def bridged_evidence(
     proposals = np.vstack(
         [n.rvs(k, rng).reshape(k, len(axes)) for n, k in zip(normals, counts, strict=True)]
     )
-    proposed = np.nan_to_num(thread_map(log_density, proposals), nan=-np.inf) - log_proposal(
-        proposals
-    )
+    proposed = np.array(thread_map(log_density, proposals)) - log_proposal(proposals)
     drawn = values[:, half:] - log_proposal(points[:, half:])
 
+    proposed = np.fmax(proposed, drawn.min() - _NO_OVERLAP)
+
     def overlaps(log_evidence: float) -> tuple[np.ndarray, np.ndarray]:
-        return expit(proposed - log_evidence), expit(log_evidence - drawn)
+        return log_expit(proposed - log_evidence), log_expit(log_evidence - drawn)
 
     def imbalance(log_evidence: float) -> float:
-        of_proposals, of_draws = overlaps(log_evidence)
-        return of_proposals.mean() - of_draws.mean()
+        of_proposals, of_draws = (logsumexp(x, b=1 / x.size) for x in overlaps(log_evidence))
+        return of_proposals - of_draws
 
-    root = brentq(imbalance, drawn.min() - 100, max(drawn.max(), proposed.max()) + 100)
+    both = np.append(proposed, drawn)
+    root = brentq(imbalance, both.min() - 1, both.max() + 1)
     sizes = len(proposed), np.fmin(ess_bulk(drawn), drawn.size)
-    variance = sum(x.var() / x.mean() ** 2 / n for x, n in zip(overlaps(root), sizes, strict=True))
-    return float(root), float(np.sqrt(variance))
+    variances = [
+        np.var(x.size * softmax(x)) / n for x, n in zip(overlaps(root), sizes, strict=True)
+    ]
+    return float(root), float(np.sqrt(sum(variances)))
