@@ -8,7 +8,8 @@ from jaxtyping import Bool
 
 from cmdjax.catalog import Catalog, Limits, read_catalog
 from cmdjax.catalog.correlation import correlation_matrix
-from cmdjax.catalog.curves import read_curves
+from cmdjax.catalog.curves import Curves, curves_for, read_curves
+from cmdjax.catalog.detections import Detections, read_detections
 from cmdjax.cluster_priors import age_prior, cluster_priors, pareto_law
 from cmdjax.errors import InputError
 from cmdjax.grids import Detail, ModelTables, load_tables
@@ -48,7 +49,10 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     tables = load_tables(options.models)
     require_bands(tables, catalog.bands)
 
-    catalog, fitted = _choose_rows(catalog)
+    magnitudes = [name for name in catalog.measurements if name in catalog.bands]
+    given = options.completeness
+    curves = {} if given is None else curves_for(read_curves(given), magnitudes)
+    catalog, fitted, detections = _choose_rows(catalog, curves)
     members = _rows(catalog, fitted)
     sample = None if options.field_sample is None else _field_sample(catalog, options)
 
@@ -58,17 +62,18 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     model_error = ingredients.model_error
     _require_workable(members, ingredients, options)
 
-    curves = read_curves(options.completeness) if ingredients.incomplete else {}
-    completeness = describe_completeness(members, curves, model_error) if curves else None
     trusted = allow_for_gaia_faults(members) if model_error else members
     catalog = replace(catalog, notes=trusted.notes)
     selection, priors = describe_selection(trusted, ingredients), cluster_priors(options, tables)
     stars = prepare_stars(trusted, selection, sample)
-    if completeness is not None:
-        stars = with_detections(stars, members, curves, completeness)
-    correlation = None
-    if options.correlation is not None and not ingredients.fitted_correlation:
-        correlation = correlation_matrix(options.correlation, catalog.measurements)
+    completeness = correlation = None
+    if detections is not None:
+        completeness = describe_completeness(members, curves, detections, model_error)
+        stars = with_detections(stars, members, detections, completeness)
+    if options.correlation is not None:
+        stars = stars._replace(correlated_errors=np.nan_to_num(members.errors).T)
+        if not ingredients.fitted_correlation:
+            correlation = correlation_matrix(options.correlation, catalog.measurements)
 
     problem = Problem(
         resolution=Resolution.of(tables.isochrones, Detail.COARSE if model_error else Detail.FULL),
@@ -150,17 +155,24 @@ def _field_sample(catalog: Catalog, options: FitOptions) -> Catalog:
     return sample
 
 
-def _choose_rows(catalog: Catalog) -> tuple[Catalog, Bool[np.ndarray, " row"]]:
+def _choose_rows(
+    catalog: Catalog, curves: Curves
+) -> tuple[Catalog, Bool[np.ndarray, " row"], Detections | None]:
     """The rows to fit, and the catalogue with a note of the others."""
     reasons = {"no photometry": np.isnan(catalog.values).all(axis=1)}
     if limits := catalog.limits:
         values = catalog.values[:, limited_measurement(catalog, limits)]
         outside = (values < limits.bright) | (values > limits.faint)
         reasons[f"{limits.band} outside {limits.bright:g} to {limits.faint:g}"] = outside
-    notes = [
+    fitted, detections, notes = ~np.any(list(reasons.values()), axis=0), None, []
+    if curves and fitted.any():
+        detections, undetected = read_detections(_rows(catalog, fitted), curves), fitted.copy()
+        undetected[fitted] = ~detections.kept
+        reasons["too few of those detections"], fitted = undetected, fitted & ~undetected
+        notes.append(detections.note)
+    notes += [
         f"Not fitted: {rows.sum()} rows with {why}." for why, rows in reasons.items() if rows.any()
     ]
-    fitted = ~np.any(list(reasons.values()), axis=0)
     coloured = (np.isfinite(catalog.values[fitted]).sum(axis=1) > 1).sum()
     if coloured < FEWEST_STARS:
         raise InputError(
@@ -171,7 +183,7 @@ def _choose_rows(catalog: Catalog) -> tuple[Catalog, Bool[np.ndarray, " row"]]:
                 ]
             )
         )
-    return replace(catalog, notes=(*catalog.notes, *notes)), fitted
+    return replace(catalog, notes=(*catalog.notes, *notes)), fitted, detections
 
 
 def _rows(catalog: Catalog, keep: Bool[np.ndarray, " row"]) -> Catalog:

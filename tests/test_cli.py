@@ -142,8 +142,8 @@ def test_simulate_then_fit(tmp_path):
     assert run(*command).returncode == 2
     assert (out / "summary.json").read_text() == saved
 
-    # A distance that the stars contradict: written, flagged, and with no stale plots.
-    wrong = run(*command, "--overwrite", "--no-plots", "--modulus", 5, 0.001, "--ess", 100)
+    # An age that the stars contradict: written, flagged, and with no stale plots.
+    wrong = run(*command, "--overwrite", "--no-plots", "--log-age", 7, 7.2, "--ess", 100)
     assert wrong.returncode == 3
     assert "NOT CONVERGED" in wrong.stdout
     assert {path.name for path in out.iterdir()} == {"summary.json", "posterior.nc", "stars.csv"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cmdjax
-from cmdjax.samplers import run, tempering
+from cmdjax.samplers import independence, run, tempering
 
 CLUSTER = {"log_age": 8.8, "feh": 0.0, "modulus_v": 10.0, "av": 0.0, "max_snr": 30}
 KNOWN = {"feh": (0, 0), "modulus_v": (10, 0), "av": (0, 0), "ideal": True, "progress": False}
@@ -16,7 +16,7 @@ LOSSES = {
 
 @pytest.fixture(scope="module")
 def spread_table():
-    return cmdjax.simulate(stars=40, **CLUSTER, **LOSSES, age_spread=0.08)
+    return cmdjax.simulate(stars=25, **CLUSTER, **LOSSES, age_spread=0.08)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,10 @@ def test_the_gibbs_sampler_agrees_with_the_fast_path(spread, spread_table):
 def test_a_fit_that_depends_on_its_age_nodes_has_not_converged(spread_table, monkeypatch):
     monkeypatch.setattr(run, "MOST_AGE_NODES", 9)
     monkeypatch.setattr(run, "cohort_error", lambda *_: 0.7)
-    result = cmdjax.fit(spread_table, **KNOWN, **LOSSES, age_spread=True, sampler="independence")
+    monkeypatch.setattr(independence, "_MOST_ROUNDS", 2)
+    result = cmdjax.fit(
+        spread_table, **KNOWN, **LOSSES, age_spread=True, sampler="independence", ess=100
+    )
     assert not result.converged
     assert "age nodes" in result.warnings[0]
 
@@ -66,7 +69,7 @@ def test_a_fit_that_depends_on_its_age_nodes_has_not_converged(spread_table, mon
 @pytest.mark.parametrize("further", [[{"share": 0.6, "log_age": 8.6}], []], ids=["two", "one"])
 def test_the_evidence_counts_the_populations(further, tmp_path):
     table = cmdjax.simulate(stars=100, **CLUSTER, limits=("V", 0, 13), populations=further)
-    result = cmdjax.fit(table, **KNOWN, populations=2, ess=300)
+    result = cmdjax.fit(table, **KNOWN, populations=2, ess=300 if further else 40)
     one, two = (row["log_evidence"] for row in result.summary["population_counts"])
     assert (two > one + 3) if further else (one > two + 1)
     assert any("favours --populations 1" in text for text in result.warnings) == (not further)

@@ -61,6 +61,7 @@ def table():
         ({"completeness": pd.DataFrame({"mag": [18, 18], "V": [1, 0]})}, "its own mag"),
         ({"completeness": pd.DataFrame({"mag": [18, 19], "V": [1, -1]})}, "from 0 to 1"),
         ({"completeness": pd.DataFrame({"V_in": [18.0] * 300, "V_out": 18.0})}, "lost ones too"),
+        ({"completeness": pd.DataFrame({"mag": [17, 18, 19], "V": [99.99, 1, 0.5]})}, "blank"),
         ({"correlation": {"B,V": 0.9, "V,I": 0.9}}, "not positive definite"),
         ({"correlation": {"B,R": 0.5}}, "two of B, V, I"),
         ({"correlation": {"B,V": 0.5, "V,B": 0.4}}, "each pair once"),
@@ -131,3 +132,41 @@ def test_simulated_errors_are_correlated_and_stars_are_lost():
     assert np.isnan(thinned["B"]).mean() == pytest.approx(only_b, abs=0.03)
     mean_mass = thinned.meta["truth"]["total_mass"] / (unseen + len(thinned))
     assert mean_mass == pytest.approx(table["true_mass"].mean(), rel=0.02)
+
+
+def prepared(table, completeness):
+    return cmdjax.prepare(table, cmdjax.FitOptions(ideal=True, completeness=completeness))
+
+
+def test_odd_gaps_do_not_loosen_the_rule_for_listing_a_star():
+    curves = {"V": (20.0, 0.5), "I": (21.0, 0.5)}
+    table = cmdjax.simulate(stars=900, **CLUSTER, completeness=curves)
+    assert not prepared(table, curves).problem.completeness.required[1]
+    assert prepared(table, curves).fitted.all()
+
+    table = table[np.isfinite(table["V"])]
+    table.sort("V")
+    odd = np.r_[:3, len(table) - 20 : len(table)]
+    table["V"][odd] = np.nan
+    for given in (curves, {"V": curves["V"]}):
+        problem, stars, catalog, fitted, _ = prepared(table, given)
+        assert problem.completeness.required[1]
+        assert np.flatnonzero(~fitted).tolist() == odd[3:].tolist()
+        assert not stars.missed[1].any()
+        assert any("listed if it is seen in V" in note for note in catalog.notes)
+
+
+def test_a_curve_in_one_band_loses_whole_stars():
+    table = cmdjax.simulate(stars=300, **CLUSTER, completeness={"V": (19.0, 0.3)})
+    assert np.isfinite(table["V"]).all()
+    assert table["B"].max() < 24 and table.meta["truth"]["unseen_stars"] > 300
+
+
+def test_losses_that_strike_all_bands_count_once_and_other_bands_are_ignored(table):
+    stars = pd.DataFrame(artificial_stars(99.999)) + 9
+    joint = stars.assign(B_in=stars["V_in"] + 1, B_out=stars["V_OUT"] + 1)
+    deep = stars.assign(R_in=stars["V_in"], R_out=stars["V_in"])
+    alone, *others = (prepared(table, x).problem.completeness.chance for x in (stars, joint, deep))
+    assert alone[:, 1].min() < 0.1
+    for chance in others:
+        np.testing.assert_array_equal(chance, alone)

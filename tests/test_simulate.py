@@ -171,6 +171,6 @@ def test_refusals_name_their_cause(options, cause):
 
 
 def test_cuts_that_no_star_passes_are_refused(monkeypatch):
-    monkeypatch.setattr("cmdjax.simulation._MOST_BATCHES", 3)
+    monkeypatch.setattr("cmdjax.simulation.cluster._MOST_DRAWN", 10_000)
     with pytest.raises(InputError, match="Widen --limits"):
         simulated(limits=("V", -20, -10))

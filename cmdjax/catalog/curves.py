@@ -1,7 +1,7 @@
 """Completeness as users have it: a logistic curve, a table, or artificial stars."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,14 +18,21 @@ _FEWEST_ARTIFICIAL, _STARS_PER_BIN, _MOST_BINS = 200, 50, 60
 # Photometry packages write 99.999 or the like for a star that they lost.
 _LOST_BEYOND = 50.0
 _FADES_OVER = 1.0
+# Of the artificial stars lost in any band: if so many are lost in all, the bands fail together.
+_LOST_TOGETHER = 0.9
 
 
 class Curve(NamedTuple):
-    """The chance of a detection at rising magnitudes: measured ones, or else true ones."""
+    """The chance of a detection at rising magnitudes: measured ones, or else true ones.
+
+    A ``joint`` curve is one view of losses that strike all bands at once.
+    """
 
     magnitudes: Float[np.ndarray, " node"]
     chance: Float[np.ndarray, " node"]
     of_true_magnitude: bool = False
+    from_table: bool = False
+    joint: bool = False
 
     def at(self, magnitude: Float[np.ndarray, "*n"]) -> Float[np.ndarray, "*n"]:
         """Level before the first node, and fading to nothing after the last."""
@@ -44,7 +51,7 @@ def read_curves(source: Any) -> Curves:
         return {band: _logistic(band, numbers) for band, numbers in source.items()}
     try:
         table = load_table(source, _MOST_ROWS)
-        curves = {band: curve for band in WAVELENGTHS if (curve := _from_table(table, band))}
+        curves = _from_artificial_stars(table) or _from_shares(table)
     except InputError as error:
         raise InputError(f"Cannot use the table for --completeness: {error}") from error
     if not curves:
@@ -53,6 +60,19 @@ def read_curves(source: Any) -> Curves:
             f"completeness; or V_in and V_out (artificial stars). It has {', '.join(table.names)}."
         )
     return curves
+
+
+def curves_for(curves: Curves, magnitudes: Sequence[str]) -> Curves:
+    """Those that apply to a catalogue with these magnitudes. A table may cover more."""
+    present = {band: curve for band, curve in curves.items() if band in magnitudes}
+    absent = [band for band in curves if band not in present]
+    if absent and not (present and curves[absent[0]].from_table):
+        raise InputError(
+            f"--completeness names {', '.join(absent)}, but the catalogue's magnitudes are "
+            f"{', '.join(magnitudes)}."
+        )
+    visual = min(present, key=lambda band: abs(WAVELENGTHS[band] - WAVELENGTHS["V"]))
+    return {visual: present[visual]} if present[visual].joint else present
 
 
 def _logistic(band: str, numbers: Any) -> Curve:
@@ -71,23 +91,26 @@ def _logistic(band: str, numbers: Any) -> Curve:
     return Curve(half + width * z, expit(-z))
 
 
-def _from_table(table: RawTable, band: str) -> Curve | None:
-    def column(pattern: str) -> str | None:
-        return next((name for name in table.names if re.fullmatch(pattern, name)), None)
-
-    own = re.escape(band) + "(?i:_?mag)?"
-    put_in, found = (column(f"{own}[_ ]?(?i:{end}(put)?)") for end in ("in", "out"))
-    if put_in and found:
-        return _from_artificial_stars(table.numbers(put_in), table.numbers(found), put_in)
-    if not (named := column(own)):
-        return None
-    if magnitude := column("(?i:mag(nitude)?)"):
-        return _from_shares(table, magnitude, named)
-    shares = column(f"{own}[_ ](?i:completeness)") or column("(?i:completeness)")
-    return _from_shares(table, named, shares) if shares else None
+def _columns(table: RawTable, ending: str) -> dict[str, str]:
+    """For each band that has one, the column with its name and this ending."""
+    patterns = {band: f"{re.escape(band)}(?i:(_?mag)?{ending})" for band in WAVELENGTHS}
+    return {b: name for b, x in patterns.items() for name in table.names if re.fullmatch(x, name)}
 
 
-def _from_shares(table: RawTable, magnitude: str, shares: str) -> Curve:
+def _from_shares(table: RawTable) -> Curves:
+    bands, general = _columns(table, ""), {name.lower(): name for name in table.names}
+    if magnitude := general.get("mag") or general.get("magnitude"):
+        return {band: _share_curve(table, magnitude, name) for band, name in bands.items()}
+    if own := _columns(table, "[_ ]completeness"):
+        return {b: _share_curve(table, bands[b], name) for b, name in own.items() if b in bands}
+    if shares := general.get("completeness"):
+        return {
+            b: _share_curve(table, name, shares)._replace(joint=True) for b, name in bands.items()
+        }
+    return {}
+
+
+def _share_curve(table: RawTable, magnitude: str, shares: str) -> Curve:
     rows = np.column_stack([table.numbers(magnitude), table.numbers(shares)])
     rows = rows[np.isfinite(rows).all(axis=1)]
     nodes, chance = rows[np.argsort(rows[:, 0])].T
@@ -96,18 +119,36 @@ def _from_shares(table: RawTable, magnitude: str, shares: str) -> Curve:
     if chance.min() < 0 or chance.max() > 100:
         raise InputError(f"column {shares!r} must hold shares from 0 to 1, or percentages")
     # A measured share can pass 1 a little, when stars scatter into its bin.
-    return Curve(nodes, np.minimum(chance / (100 if chance.max() > 2 else 1), 1))
+    large = chance[chance > 2]
+    if len(large) and ((large >= 99) & (large < 100)).all() and chance[chance <= 2].any():
+        raise InputError(
+            f"column {shares!r} has {large[0]:g} among shares under 1; leave unknown ones blank"
+        )
+    return Curve(nodes, np.minimum(chance / (100 if len(large) else 1), 1), from_table=True)
 
 
-def _from_artificial_stars(put_in: np.ndarray, found: np.ndarray, name: str) -> Curve:
+def _from_artificial_stars(table: RawTable) -> Curves:
+    put_in, found = (_columns(table, f"[_ ]?{end}(put)?") for end in ("in", "out"))
+    if not (bands := [band for band in put_in if band in found]):
+        return {}
+    outputs = np.array([table.numbers(found[band]) for band in bands])
+    lost = ~((outputs > -9) & (outputs < _LOST_BEYOND) & (outputs != 0))
+    if not lost.any():
+        raise InputError("every artificial star was recovered; list the lost ones too")
+    joint = bool(lost.all(axis=0).sum() >= _LOST_TOGETHER * lost.any(axis=0).sum())
+    return {
+        band: Curve(*_share_found(table, put_in[band], ~own), True, True, joint)
+        for band, own in zip(bands, lost, strict=True)
+    }
+
+
+def _share_found(table: RawTable, name: str, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    put_in = table.numbers(name)
     order = np.argsort(put_in)[: np.isfinite(put_in).sum()]
     if len(order) < _FEWEST_ARTIFICIAL:
         raise InputError(f"column {name!r} has {len(order)} stars; {_FEWEST_ARTIFICIAL} are needed")
-    recovered = (found > -9) & (found < _LOST_BEYOND) & (found != 0)
-    if recovered[order].all():
-        raise InputError(f"every star of column {name!r} was recovered; list the lost ones too")
     bins = np.array_split(order, min(len(order) // _STARS_PER_BIN, _MOST_BINS))
-    nodes, chance = (np.array([x[rows].mean() for rows in bins]) for x in (put_in, recovered))
+    nodes, chance = (np.array([x[rows].mean() for rows in bins]) for x in (put_in, found))
     # Tests are often run at a few set magnitudes, and several bins then share one.
     nodes, same = np.unique(nodes.round(3), return_inverse=True)
-    return Curve(nodes, np.bincount(same, chance) / np.bincount(same), True)
+    return nodes, np.bincount(same, chance) / np.bincount(same)

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from cmdjax.catalog import Catalog
 from cmdjax.catalog.curves import Curves
+from cmdjax.catalog.detections import Detections
 from cmdjax.errors import InputError
 from cmdjax.stellar.interpolation import Axis
 
@@ -34,7 +35,6 @@ class Completeness(NamedTuple):
 
     axis: Axis
     chance: Float[ArrayLike, "node measurement"]
-    has_curve: Bool[ArrayLike, " measurement"]
     required: Bool[ArrayLike, " measurement"]
     fewest: Int[ArrayLike, ""]
 
@@ -85,15 +85,11 @@ def _as_exponential(values: Float[Array, "position *n"]) -> tuple[Float[Array, "
     return jnp.log(mean / (1 + slope**2 / 24)) - slope / 2, slope
 
 
-def describe_completeness(catalog: Catalog, curves: Curves, model_error: bool) -> Completeness:
-    """The curves by true magnitude, and the rule for listing a star that the catalogue shows."""
-    magnitudes = [name for name in catalog.measurements if name in catalog.bands]
-    if unknown := [band for band in curves if band not in magnitudes]:
-        raise InputError(
-            f"--completeness names {', '.join(unknown)}, but the catalogue's magnitudes are "
-            f"{', '.join(magnitudes)}."
-        )
-    has_curve = np.isin(catalog.measurements, list(curves))
+def describe_completeness(
+    catalog: Catalog, curves: Curves, detections: Detections, model_error: bool
+) -> Completeness:
+    """The curves by true magnitude."""
+    has_curve = detections.has_curve
     seen = np.isfinite(catalog.values)
     values = catalog.values[:, has_curve]
     nodes = np.linspace(np.nanmin(values) - _BRIGHTER, np.nanmax(values) + _FAINTER, _NODES)
@@ -107,31 +103,24 @@ def describe_completeness(catalog: Catalog, curves: Curves, model_error: bool) -
         blur = _error_law(observed, errors, nodes) * (not curve.of_true_magnitude)
         blur = np.hypot(blur, _TYPICAL_MODEL_SCATTER * model_error)
         chance[:, column] = curve.at(nodes[:, None] + blur[:, None] * z) @ weights / weights.sum()
-    return Completeness(
-        Axis(nodes[0], nodes[1] - nodes[0]),
-        np.clip(chance, _LEAST_SEEN, 1),
-        has_curve,
-        seen.all(axis=0),
-        np.asarray((seen | ~has_curve).sum(axis=1).min()),
-    )
+    fewest = np.asarray(detections.fewest + np.sum(~has_curve))
+    axis = Axis(nodes[0], nodes[1] - nodes[0])
+    return Completeness(axis, np.clip(chance, _LEAST_SEEN, 1), detections.required, fewest)
 
 
 def log_detection(
-    catalog: Catalog,
-    curves: Curves,
+    seen: Bool[np.ndarray, "star n"],
+    missed: Bool[np.ndarray, "star n"],
+    chance: Float[np.ndarray, "star n"],
     completeness: Completeness,
-    filled: Float[np.ndarray, "star n"],
 ) -> tuple[Float[np.ndarray, " star"], Float[np.ndarray, " star"]]:
-    """The log chance of each star's detections; and, for a listed field star with the ``filled``
-    magnitudes, that of being seen in just these bands."""
-    chance, seen = np.ones_like(filled), np.isfinite(catalog.values)
-    for band, curve in curves.items():
-        column = catalog.measurements.index(band)
-        chance[:, column] = np.clip(curve.at(filled[:, column]), _IMPOSSIBLE, 1 - _LEAST_MISSED)
-    missed = np.where(~seen & completeness.has_curve, 1 - chance, 1.0).prod(axis=1)
+    """The log chance of each star's detections; and, for a listed field star, that of being seen
+    and missed in just these bands."""
+    chance = np.maximum(chance, _IMPOSSIBLE)
     detected = np.where(seen, chance, 1.0).prod(axis=1)
+    lost = np.where(missed, 1 - chance + _LEAST_MISSED, 1.0).prod(axis=1)
     listed = completeness.chance_listed(chance.T, 1 - chance.T)
-    return np.log(detected), np.log(detected * missed / listed)
+    return np.log(detected), np.log(detected * lost / listed)
 
 
 def _error_law(

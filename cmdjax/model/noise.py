@@ -100,7 +100,8 @@ def star_noise(
     whiten = Whitener(scale[:, None], None, ())
     log_factor -= (stars.seen * (0.5 * jnp.log(variance) + _HALF_LOG_TWO_PI)).sum(axis=0)
     if "correlation" in parameters:
-        inverse_root, log_root = _decorrelation(parameters["correlation"], scale * stars.errors)
+        share = scale * jnp.asarray(stars.correlated_errors)
+        inverse_root, log_root = _decorrelation(parameters["correlation"], share)
         whiten = whiten._replace(decorrelation=inverse_root[:, :, None])
         log_factor -= log_root
     for loading in loadings:

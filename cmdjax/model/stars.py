@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
 from cmdjax.catalog import Catalog
-from cmdjax.catalog.curves import Curves
+from cmdjax.catalog.detections import Detections, filled_column
 from cmdjax.model.completeness import Completeness, log_detection
 from cmdjax.model.field import log_field_density
 from cmdjax.model.selection import Selection
@@ -18,7 +18,8 @@ class Stars(NamedTuple):
 
     ``brightness`` is the magnitude in the selection's band, estimated where it is missing. With
     completeness curves, ``missed`` is 1 where a band that has one lost the star, and
-    ``log_detected`` is the log chance that the others found it.
+    ``log_detected`` is the log chance that the others found it. ``correlated_errors`` are the
+    catalogue's own, before any allowance for its faults.
     """
 
     values: Float[ArrayLike, "measurement star"]
@@ -33,6 +34,7 @@ class Stars(NamedTuple):
     log_field: Float[ArrayLike, " star"]
     missed: Float[ArrayLike, "measurement star"] | None = None
     log_detected: Float[ArrayLike, " star"] | None = None
+    correlated_errors: Float[ArrayLike, "measurement star"] | None = None
 
     def take(self, index: Int[np.ndarray, "*chunk row"]) -> "Stars":
         """Some of the stars, on the host. Leading axes of ``index`` lead in the result."""
@@ -45,7 +47,7 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
     seen = np.isfinite(catalog.values)
     parallax, parallax_error = (catalog.parallaxes or np.full((2, len(catalog)), np.nan))[:2]
     has_parallax = np.isfinite(parallax)
-    brightness = _filled(catalog.values, selection.column)
+    brightness = filled_column(catalog.values, selection.column)
     return Stars(
         values=np.where(seen, catalog.values, 0.0).T,
         errors=np.where(seen, catalog.errors, 1.0).T,
@@ -61,27 +63,15 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
 
 
 def with_detections(
-    stars: Stars, catalog: Catalog, curves: Curves, completeness: Completeness
+    stars: Stars, catalog: Catalog, detections: Detections, completeness: Completeness
 ) -> Stars:
     """``catalog`` has every measurement that was made, even those that the fit does not trust."""
-    filled = np.transpose([_filled(catalog.values, n) for n in range(len(catalog.measurements))])
-    log_detected, log_in_field = log_detection(catalog, curves, completeness, filled)
+    seen = np.isfinite(catalog.values)
+    # A listed star can lack a required band only for some other cause.
+    missed = ~seen & detections.has_curve & ~detections.required
+    log_detected, log_in_field = log_detection(seen, missed, detections.chance, completeness)
     return stars._replace(
         log_field=stars.log_field + log_in_field,
-        missed=(np.isnan(catalog.values) & completeness.has_curve).T.astype(float),
+        missed=missed.T.astype(float),
         log_detected=log_detected,
     )
-
-
-def _filled(
-    values: Float[np.ndarray, "star measurement"], column: int
-) -> Float[np.ndarray, " star"]:
-    """One column, its gaps filled from the stars of the same rank in another."""
-    known = values[:, column]
-    filled = known.copy()
-    for other in values.T:
-        both = np.isfinite(known) & np.isfinite(other)
-        gaps = np.isnan(filled) & np.isfinite(other)
-        if both.any():
-            filled[gaps] = np.interp(other[gaps], np.sort(other[both]), np.sort(known[both]))
-    return np.where(np.isnan(filled), np.nanmedian(known), filled)

@@ -1,6 +1,7 @@
 """From draws to a `Fit`: the summary, the table of stars, and the groups of ArviZ's layout."""
 
 import json
+from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import combinations, pairwise
 from typing import Any
@@ -37,7 +38,7 @@ def assemble(
     draws: Draws,
     settings: dict[str, Any],
     rng: np.random.Generator,
-    counts: list[dict[str, Any]],
+    counts: Sequence[dict[str, Any]] = (),
 ) -> Fit:
     """Draw every star, and judge the fit. ``counts`` weighs each number of populations."""
     ingredients = prepared.problem.ingredients

@@ -1,5 +1,6 @@
 """Whether a fit can be trusted, and what its user should know."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,7 +133,7 @@ def _spread_findings(parameters: dict[str, np.ndarray], low: float, high: float)
     return [Finding(text, False)] if beyond > _NOTABLY_OUTSIDE else []
 
 
-def count_findings(counts: list[dict[str, Any]]) -> list[Finding]:
+def count_findings(counts: Sequence[dict[str, Any]]) -> list[Finding]:
     """Whether the evidence favours fewer populations than were fitted."""
     best = max(counts, key=lambda row: row["log_evidence"], default=None)
     if best is None or best is counts[-1]:

@@ -44,7 +44,8 @@ class _StandIn(NutsChains):
         reason: str = "No independence proposal fits the many parameters of the model error",
     ) -> None:
         super().__init__(start, rng)
-        self.notes = (f"{reason}, so these draws are from NUTS, and there is no evidence.",)
+        loss = ", and there is no evidence" * (self.space.problem.ingredients.populations == 1)
+        self.notes = (f"{reason}, so these draws are from NUTS{loss}.",)
 
 
 class IndependenceChains(Chains):

@@ -125,7 +125,7 @@ def _collect(
                 f"{limits.faint:g}. Widen --limits or lower --modulus-v."
             )
         columns = observe()
-        seen = sum(~np.isnan(columns[band]) for band in observer.setup.bands) > 0
+        seen = sum(~np.isnan(columns[band]) for band in observer.curves or observer.setup.bands) > 0
         cut = (columns[limits.band] < limits.bright) | (columns[limits.band] > limits.faint)
         kept = np.flatnonzero(seen & ~cut)[: min(wanted, per_batch)]
         wanted, tried = wanted - len(kept), tried + len(cut) + 1

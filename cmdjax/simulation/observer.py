@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from cmdjax.catalog.correlation import correlation_matrix
-from cmdjax.catalog.curves import Curves, read_curves
+from cmdjax.catalog.curves import Curves, curves_for, read_curves
 from cmdjax.catalog.gaia import RELEASES
 from cmdjax.cluster_priors import pareto_law
 from cmdjax.errors import InputError
@@ -43,9 +43,8 @@ class Observer(NamedTuple):
     @classmethod
     def of(cls, setup: SimulateOptions) -> "Observer":
         tables = load_tables(setup.models)
-        curves = {} if setup.completeness is None else read_curves(setup.completeness)
-        if unknown := [band for band in curves if band not in setup.bands]:
-            raise InputError(f"--completeness names {', '.join(unknown)}, which --bands lacks.")
+        seen = setup.completeness
+        curves = {} if seen is None else curves_for(read_curves(seen), setup.bands)
         given = {} if setup.correlation is None else setup.correlation
         return cls(
             setup,

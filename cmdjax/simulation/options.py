@@ -39,7 +39,7 @@ class SimulateOptions:
         populations: Further ones, each a mapping with its ``share`` of the members, and any of
             log_age, feh, modulus_v and av in which it differs from the first.
         pareto, correlation, completeness: As in `cmdjax.FitOptions`. A star is listed if it is
-            seen in any band.
+            seen in any band that has a curve.
     """
 
     stars: int
