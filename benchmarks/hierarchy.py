@@ -84,23 +84,30 @@ def agreement():
         print(f"converged: {result.converged}, {result.summary['seconds']}")
 
 
-def incompleteness(repeats=40):
-    """About half of the faint stars are lost. The uncorrected fit is told that none is."""
-    curves = {"B": (18.1, 0.5), "V": (17.1, 0.5), "I": (15.9, 0.5)}
-    tables = cmdjax.simulate_batch(
-        **CLUSTER | {"max_snr": 50}, completeness=curves, seed=list(range(repeats))
+def incompleteness():
+    """The uncorrected fit is told that no star is lost."""
+    curves = {"B": (18.3, 0.5), "V": (17.3, 0.5), "I": (16.2, 0.5)}
+    whole = simulate(stars=5000, limits=("V", 16.0, 19.0))
+    lost = np.prod(
+        [expit((whole[band] - half) / width) for band, (half, width) in curves.items()], 0
     )
-    for label, assumed in (("corrected", curves), ("uncorrected", {"V": (99.0, 1.0)})):
-        batch = cmdjax.fit_batch(tables, ideal=True, completeness=assumed, progress=False)
-        rows = batch.table
-        print(f"{label}: {batch}")
-        for name in ("total_mass", "unseen_stars", "log_age", "modulus_v"):
-            true = np.array([table.meta["truth"][name] for table in tables])
-            ratio, z = rows[name] / true - 1, (rows[name] - true) / rows[f"{name}_sd"]
-            print(
-                f"| {label} | {name} | {ratio.mean():+.2%} ± {stats.sem(ratio):.2%} | "
-                f"{z.mean():+.2f} ± {stats.sem(z):.2f} sd | scatter {z.std():.2f} |"
+    print(f"Of the stars with V from 16 to 19, {lost.mean():.0%} are lost in every band.")
+    for model, count, more in (("ideal", 40, {}), ("default", 12, REALISTIC)):
+        shared = CLUSTER | more | {"max_snr": 50, "completeness": curves}
+        tables = cmdjax.simulate_batch(**shared, seed=list(range(count)))
+        for label, assumed in (("corrected", curves), ("uncorrected", {"V": (99.0, 1.0)})):
+            batch = cmdjax.fit_batch(
+                tables, ideal=not more, completeness=assumed, ess=400, progress=False
             )
+            print(f"{model}, {label}: {batch}")
+            for name in ("total_mass", "unseen_stars", "log_age", "modulus_v"):
+                true = np.array([table.meta["truth"][name] for table in tables])
+                found, sd = batch.table[name], batch.table[f"{name}_sd"]
+                ratio, z = found / true - 1, (found - true) / sd
+                bias = f"{ratio.mean():+.2%} ± {stats.sem(ratio):.2%}"
+                row(
+                    name, bias, f"{z.mean():+.2f} ± {stats.sem(z):.2f} sd", f"scatter {z.std():.2f}"
+                )
 
 
 def populations():

@@ -29,7 +29,7 @@ SIMULATED = "--stars 1000 --log-age 9.1 --feh 0 --modulus-v 10 --av 0.2 --bands 
 SIMULATED += "--limits G -inf 19 --binary-fraction 0.3 --field-fraction 0.05 --age-spread 0.1"
 CASES |= {
     "spread1000": (SIMULATED, "--age-spread"),
-    "NGC_3496_spread": (clusters.catalog("NGC_3496"), "--age-spread"),
+    "Trumpler_19_spread": (clusters.catalog("Trumpler_19"), "--age-spread"),
 }
 
 

@@ -146,7 +146,7 @@ def test_odd_gaps_do_not_loosen_the_rule_for_listing_a_star():
 
     table = table[np.isfinite(table["V"])]
     table.sort("V")
-    odd = np.r_[:3, len(table) - 20 : len(table)]
+    odd = np.r_[:3, np.flatnonzero(table["V"] > 19.4)[:60:3]]
     table["V"][odd] = np.nan
     for given in (curves, {"V": curves["V"]}):
         problem, stars, catalog, fitted, _ = prepared(table, given)
@@ -170,3 +170,11 @@ def test_losses_that_strike_all_bands_count_once_and_other_bands_are_ignored(tab
     assert alone[:, 1].min() < 0.1
     for chance in others:
         np.testing.assert_array_equal(chance, alone)
+
+
+def test_stars_too_faint_for_the_limits_band_are_placed_beyond_those_that_have_it():
+    table = cmdjax.simulate(stars=300, **CLUSTER, limits=("V", 0, 21), wd_abundance=0.0)
+    true = np.array(table["V"])
+    table["V"][true > 19] = np.nan
+    stars = prepared(table, None).stars
+    assert np.abs(stars.brightness - true).max() < 0.4

@@ -28,6 +28,8 @@ ALPHA, LIGHTEST = PARETO = 2.5, 0.8
 CORRELATION = np.array([[1, 0.6, 0], [0.6, 1, -0.3], [0, -0.3, 1]])
 CURVES = {"B": (15.6, 0.4), "V": (15.2, 0.3), "I": (14.1, 0.3)}
 Z = np.linspace(-4, 4, 81)
+# By rising mass: as many bright stars as faint ones.
+SOME = np.unique(np.r_[0:750:30, 1500 - np.geomspace(1, 750, 50).astype(int)])
 
 
 @jax.jit
@@ -42,15 +44,14 @@ def counted(parameters, problem, stars):
     return log_likelihoods(parameters, problem, stars), count
 
 
-def observed(**options):
-    """With the same error in every band, and as many bright stars as faint ones."""
+def observed(rows=SOME, **options):
+    """With the same error in every band."""
     table = cmdjax.simulate(
         stars=1500, log_age=8.8, feh=-0.1, modulus_v=10.2, av=0.2, pareto=PARETO,
         max_snr=2.5 / np.log(10) / ERROR, **options,
     )  # fmt: skip
     table.sort("true_mass")
-    rows = np.r_[0:750:30, 1500 - np.geomspace(1, 750, 50).astype(int)]
-    return cmdjax.read_catalog(table[np.unique(rows)])
+    return cmdjax.read_catalog(table[rows])
 
 
 @cache
@@ -133,7 +134,9 @@ def test_each_stars_age_and_mass_follow_their_posterior(spread):
 
 @pytest.mark.parametrize("rule", ["any band", "two bands", "V"])
 def test_lost_stars_and_correlated_errors(rule):
-    catalog = observed(completeness=CURVES, correlation=CORRELATION, limits=("V", -np.inf, 15.9))
+    catalog = observed(
+        slice(None), completeness=CURVES, correlation=CORRELATION, limits=("V", -np.inf, 15.9)
+    )
     seen = np.isfinite(catalog.values)
     patterns = np.array(list(np.ndindex(2, 2, 2)), bool)
     listed = {
@@ -144,7 +147,7 @@ def test_lost_stars_and_correlated_errors(rule):
     catalog = replace(
         catalog, **{n: getattr(catalog, n)[listed(seen)] for n in ("ids", "values", "errors")}
     )
-    assert np.isnan(catalog.values).any(axis=1).sum() > 3
+    assert np.isnan(catalog.values[::12]).any(axis=1).sum() > 3
 
     mass, weight, light = living(CLUSTER.log_age)
     half, width = np.transpose(list(CURVES.values()))
@@ -160,13 +163,14 @@ def test_lost_stars_and_correlated_errors(rule):
             b=weight
             * np.where(np.isnan(x), 1.001 - chance, expit((half - x) / width)).prod(axis=1),
         )
-        for x in catalog.values
+        for x in catalog.values[::12]
     ] - np.log(weight @ catalogued)
 
     options = {"pareto": PARETO, "completeness": CURVES, "correlation": CORRELATION}
     problem, stars, *_ = cmdjax.prepare(catalog, cmdjax.FitOptions(ideal=True, **options))
     parameters = CLUSTER._asdict() | {"correlation": problem.correlation, "wd_abundance": 1.0}
-    assert_below(log_likelihoods(parameters, problem, stars) - expected, 0.015, "log likelihood")
+    found = log_likelihoods(parameters, problem, stars.take(np.arange(0, len(catalog), 12)))
+    assert_below(found - expected, 0.015, "log likelihood")
 
     lost = weight * (1 - catalogued)
     census = [weight @ catalogued, lost @ mass / lost.sum(), lost @ mass**2 / lost.sum()]

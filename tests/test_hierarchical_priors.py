@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 import reference
+from jax.flatten_util import ravel_pytree
 from scipy import stats
 from scipy.special import softmax
 
@@ -14,7 +15,7 @@ from cmdjax.model.cohorts import age_nodes
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.mixture import log_order
 from cmdjax.model.names import of_population
-from cmdjax.model.priors import AgePrior
+from cmdjax.model.priors import SCALE_ERRORS, AgePrior
 from cmdjax.samplers import density
 from cmdjax.samplers.ordering import in_order
 
@@ -74,6 +75,25 @@ def test_setting_values_leaves_every_other_site_alone():
     after = sites(jax.jit(density.with_values)(point, changed, space))
     for name, expected in (sites(point) | changed).items():
         np.testing.assert_allclose(after[name], expected, atol=2e-4, err_msg=name)
+
+
+def test_populations_near_a_bound_are_read_at_their_coordinates():
+    problem = problem_with(populations=2, own_distances=True)
+    space = density.Space(problem, np.full(8, 0.05))
+    point = np.random.default_rng(0).normal(size=density.dimension(problem))
+    point[:8] = 8.5, 0.0, 9.0, 0.4, 9.2, 0.28, 10.0, -0.03
+
+    def flat(x):
+        sites, log_jacobian = density.sites_at(x, space)
+        return ravel_pytree(sites)[0], (sites, log_jacobian)
+
+    jacobian, (sites, log_jacobian) = jax.jit(jax.jacfwd(flat, has_aux=True))(point)
+    assert 0 < sites["a_v_2"] < 0.1
+    read_at = [
+        sites[name] + SCALE_ERRORS["a_v"] * sites["a_v_error_z"] for name in ("a_v", "a_v_2")
+    ]
+    assert read_at == pytest.approx([0.4, -0.03], abs=1e-5)
+    assert np.linalg.slogdet(jacobian).logabsdet == pytest.approx(log_jacobian, abs=1e-3)
 
 
 def test_correlations_are_uniform_over_positive_definite_matrices():

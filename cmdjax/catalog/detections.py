@@ -14,6 +14,8 @@ _SURE = 0.9
 # A rule may have this share of the stars as exceptions, or this share of those it rules out.
 _FEW_STARS, _FEW_OF_EXPECTED = 0.02, 0.3
 _LEAST_CHANCE = 0.02
+# How fast one magnitude can fade against another. Outside this, one is a colour.
+_SLOPES = 0.5, 2.0
 
 
 class Detections(NamedTuple):
@@ -34,6 +36,8 @@ class Detections(NamedTuple):
 
 def read_detections(catalog: Catalog, curves: Curves) -> Detections:
     """``chance`` is that of a detection, at each star's measured or estimated magnitudes."""
+    from scipy.stats import poisson_binom
+
     names, chance = np.array(catalog.measurements), np.ones(catalog.values.shape)
     for band, curve in curves.items():
         column = catalog.measurements.index(band)
@@ -43,16 +47,20 @@ def read_detections(catalog: Catalog, curves: Curves) -> Detections:
     has_curve, seen = np.isin(names, list(curves)), np.isfinite(catalog.values)
     lost, few = ~seen & (chance < _SURE), _FEW_STARS * len(catalog)
 
-    # Each star seen stands for some that this band lost, and that another would have listed.
-    missed = np.where(has_curve, 1 - np.clip(chance, _LEAST_CHANCE, 1 - 1e-6), 1.0)
-    by_others = 1 - missed.prod(axis=1, keepdims=True) / missed
-    expected = (seen * by_others * missed / np.maximum(chance, _LEAST_CHANCE)).sum(axis=0)
-    rare = lost.sum(axis=0) <= np.maximum(few, _FEW_OF_EXPECTED * expected)
-    required = has_curve & (rare | (len(curves) == 1))
+    found = (has_curve & ~lost).sum(axis=1)
+    fewest = max(int(np.quantile(found, _FEW_STARS, method="lower")), 1)
 
-    found, kept = (has_curve & ~lost).sum(axis=1), ~(lost & required).any(axis=1)
-    fewest = max(int(np.quantile(found[kept], _FEW_STARS, method="lower")), 1) if kept.any() else 1
-    kept &= found >= fewest
+    def is_required(column: int) -> bool:
+        others, own = has_curve & (names != names[column]), chance[:, column]
+        if others.sum() < fewest:
+            return True
+        # Each star seen stands for some that this band lost, and that the others would have listed.
+        listed = poisson_binom.sf(fewest - 1, chance[:, others])
+        expected = seen[:, column] @ (listed * (1 - own) / np.maximum(own, _LEAST_CHANCE))
+        return lost[:, column].sum() <= max(few, _FEW_OF_EXPECTED * expected)
+
+    required = np.array([curved and is_required(n) for n, curved in enumerate(has_curve)])
+    kept = ~(lost & required).any(axis=1) & (found >= fewest)
     terms = list(names[required])
     if fewest > len(terms):
         terms.append(f"at least {fewest} of {', '.join(names[has_curve])}")
@@ -70,5 +78,14 @@ def filled_column(
         both = np.isfinite(known) & np.isfinite(other)
         gaps = np.isnan(filled) & np.isfinite(other)
         if both.any():
-            filled[gaps] = np.interp(other[gaps], np.sort(other[both]), np.sort(known[both]))
+            filled[gaps] = _by_rank(other[gaps], np.sort(other[both]), np.sort(known[both]))
     return np.where(np.isnan(filled), np.nanmedian(known), filled)
+
+
+def _by_rank(x: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Interpolated, and carried on past the faint end, where few stars have both bands."""
+    faint = slice(2 * len(xs) // 3, None)
+    slope = np.ptp(ys[faint]) / max(np.ptp(xs[faint]), 1e-6)
+    return np.interp(x, xs, ys) + slope * (_SLOPES[0] < slope < _SLOPES[1]) * np.maximum(
+        x - xs[-1], 0
+    )

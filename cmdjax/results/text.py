@@ -51,7 +51,7 @@ def report(summary: dict[str, Any]) -> Group:
 
 
 def _evidence_line(row: dict[str, Any]) -> Text:
-    value = f"{row['log_evidence']:.1f} ± {row['error']:.1f}"
+    value = f"{row['log_evidence']:.2f} ± {row['error']:.2f}"
     caveat = "" if row["converged"] else " (not converged, so it may be too low)"
     return Text(f"Log evidence with --populations {row['populations']}: {value}{caveat}")
 

@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp, softmax
-from scipy.stats import multivariate_normal
 
 from cmdjax.parallel import thread_map
 from cmdjax.samplers.diagnostics import ess_bulk
@@ -30,6 +29,8 @@ def bridged_evidence(
 
     The first half of each chain shapes a normal for each mode, and the second is bridged to those.
     """
+    from scipy.stats import multivariate_normal
+
     half, memory = points.shape[1] // 2, _MEMORY * len(axes)
     early, labels = points[:, :half].reshape(-1, len(axes)), mode[:, :half].ravel()
     normals, shares = [], []

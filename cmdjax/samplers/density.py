@@ -64,46 +64,49 @@ def sites_at(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Flo
 
     # The stars pin down where the models are read, far more tightly than the true values. So
     # that is the coordinate, and only the true value beside it bends at the bounds.
-    read_at = z = point[: len(free)]
-    if problem.ingredients.scale_errors:
-        z -= _scale_errors(sites, free)
-    low, high = _bounds(problem)
-    above, below = (z - low) / space.softness, (high - z) / space.softness
-    bent = z + space.softness * (jax.nn.softplus(-above) - jax.nn.softplus(-below))
-    log_jacobian = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below)
-    log_jacobian += jnp.log(-jnp.expm1((low - high) / space.softness))
-    for name, value, error in zip(free, jnp.clip(bent, low, high), read_at - bent, strict=True):
-        sites[name] = value
-        if f"{name}_error_z" in sites:
-            sites[f"{name}_error_z"] = error / SCALE_ERRORS[name]
-    return sites, log_jacobian.sum()
+    read_at, log_jacobian = dict(zip(free, point, strict=False)), jnp.zeros(())
+    for name in free:
+        if name in sites:
+            continue
+        error, prior = f"{name}_error_z", problem.priors[name]
+        # Populations share the models' error, so their true values bend as one.
+        group = [x for x in free if plain_name(x) == name] if error in sites else [name]
+        gaps = jnp.array([read_at[x] - read_at[name] for x in group])
+        z = read_at[name] - SCALE_ERRORS[name] * sites[error] if error in sites else read_at[name]
+        softness = jnp.asarray(space.softness)[free.index(name)]
+        bent, log_slope = _bend(z, prior.low - gaps.min(), prior.high - gaps.max(), softness)
+        sites |= dict(zip(group, jnp.clip(bent + gaps, prior.low, prior.high), strict=True))
+        if error in sites:
+            sites[error] = (read_at[name] - bent) / SCALE_ERRORS[name]
+        log_jacobian += log_slope
+    return sites, log_jacobian
+
+
+def _bend(z: Array, low: Array, high: Array, softness: Array) -> tuple[Array, Array]:
+    """``z`` kept between bounds, and the log of that map's slope."""
+    above, below = (z - low) / softness, (high - z) / softness
+    bent = z + softness * (jax.nn.softplus(-above) - jax.nn.softplus(-below))
+    log_slope = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below)
+    return bent, log_slope + jnp.log(-jnp.expm1((low - high) / softness))
 
 
 def with_values(point: Float[Array, " dim"], changed: Parameters, space: Space) -> Array:
-    """The point at which some free cluster parameters have new values, and no other site does."""
+    """The point at which some free cluster parameters have new values, and no other site does.
+
+    The problem has one population.
+    """
     free, slices = free_parameters(space.problem), nuisance_slices(space.problem)
-    sites, (low, high) = sites_at(point, space)[0], _bounds(space.problem)
+    sites = sites_at(point, space)[0]
     for name, value in changed.items():
-        index = free.index(name)
+        index, prior = free.index(name), space.problem.priors[name]
         softness = jnp.asarray(space.softness)[index]
-        gaps = jnp.log(-jnp.expm1(jnp.array([low[index] - value, value - high[index]]) / softness))
+        gaps = jnp.log(-jnp.expm1(jnp.array([prior.low - value, value - prior.high]) / softness))
         read_at = unbent = value + softness * (gaps[0] - gaps[1])
         if (error := f"{name}_error") in slices:
             read_at = value + SCALE_ERRORS[name] * sites[f"{error}_z"]
             point = point.at[slices[error]].set((read_at - unbent) / SCALE_ERRORS[name])
         point = point.at[index].set(read_at)
     return point
-
-
-def _bounds(problem: Problem) -> tuple[Float[Array, " free"], Float[Array, " free"]]:
-    priors = [problem.priors[name] for name in free_parameters(problem)]
-    return jnp.array([x.low for x in priors]), jnp.array([x.high for x in priors])
-
-
-def _scale_errors(sites: Parameters, free: list[str]) -> Float[Array, " free"]:
-    """All populations are read from the same models, so they share these."""
-    errors = {name: sd * sites[f"{name}_error_z"] for name, sd in SCALE_ERRORS.items()}
-    return jnp.array([errors.get(plain_name(name), 0.0) for name in free])
 
 
 def parameters_of(point: Float[Array, " dim"], space: Space) -> Parameters:
