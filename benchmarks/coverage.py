@@ -25,7 +25,7 @@ LEVELS = np.array([0.5, 1, 2.5, 5, 25, 50, 75, 95, 97.5, 99, 99.5]) / 100
 MU, KAPPA, NU, SIGMA = HYPERPRIOR = 9.2, 0.01, 10.0, 0.01
 PARETO = 2.5, 0.8
 SIMULATED = {"stars": 100, "feh": 0.0, "modulus_v": 10.0, "av": 0.0, "pareto": PARETO}
-SIMULATED |= {"max_snr": 36.2, "snr": 9.05, "snr_magnitude": 17.3, "limits": ("V", -np.inf, np.inf)}
+SIMULATED |= {"max_snr": 36.2, "snr": 9.05, "snr_magnitude": 17.4, "limits": ("V", -np.inf, np.inf)}
 FITTED = {"ideal": True, "feh": (0, 0), "modulus_v": (10, 0), "av": (0, 0), "pareto": PARETO}
 FITTED |= {"age_spread": True, "age_prior": HYPERPRIOR}
 REPLICATES = 20_000

@@ -75,8 +75,13 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         if not ingredients.fitted_correlation:
             correlation = correlation_matrix(options.correlation, catalog.measurements)
 
+    resolution = Resolution.of(tables.isochrones, Detail.COARSE if model_error else Detail.FULL)
+    if options.pareto is not None and options.age_spread:
+        # That law has no white dwarfs, and every cohort would carry their empty track.
+        resolution = replace(resolution, white_dwarf_nodes=2)
+
     problem = Problem(
-        resolution=Resolution.of(tables.isochrones, Detail.COARSE if model_error else Detail.FULL),
+        resolution=resolution,
         projection=catalog.projection.astype(float),
         selection=selection,
         priors=priors,

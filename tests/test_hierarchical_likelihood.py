@@ -26,7 +26,7 @@ CLUSTER = cmdjax.Cluster(8.8, -0.1, 10.0, 0.2)
 ERROR, SPREAD = 0.04, 0.06
 ALPHA, LIGHTEST = PARETO = 2.5, 0.8
 CORRELATION = np.array([[1, 0.6, 0], [0.6, 1, -0.3], [0, -0.3, 1]])
-CURVES = {"B": (15.6, 0.4), "V": (15.2, 0.3), "I": (14.1, 0.3)}
+CURVES = {"B": (15.6, 0.4), "V": (14.9, 0.3), "I": (14.1, 0.3)}
 Z = np.linspace(-4, 4, 81)
 # By rising mass: as many bright stars as faint ones.
 SOME = np.unique(np.r_[0:750:30, 1500 - np.geomspace(1, 750, 50).astype(int)])
@@ -135,7 +135,7 @@ def test_each_stars_age_and_mass_follow_their_posterior(spread):
 @pytest.mark.parametrize("rule", ["any band", "two bands", "V"])
 def test_lost_stars_and_correlated_errors(rule):
     catalog = observed(
-        slice(None), completeness=CURVES, correlation=CORRELATION, limits=("V", -np.inf, 15.9)
+        slice(None), completeness=CURVES, correlation=CORRELATION, limits=("V", -np.inf, 15.3)
     )
     seen = np.isfinite(catalog.values)
     patterns = np.array(list(np.ndindex(2, 2, 2)), bool)
@@ -153,7 +153,7 @@ def test_lost_stars_and_correlated_errors(rule):
     half, width = np.transpose(list(CURVES.values()))
     noise = ERROR * stats.norm.ppf(np.linspace(0.005, 0.995, 100))[:, None, None]
     each = expit((half - light - noise) / width)
-    chance, within = each.mean(axis=0), (each * (light + noise < [99, 15.9, 99])).mean(axis=0)
+    chance, within = each.mean(axis=0), (each * (light + noise < [99, 15.3, 99])).mean(axis=0)
     catalogued = sum(
         np.where(x, within, 1 - chance).prod(axis=1) for x in patterns[listed(patterns)]
     )

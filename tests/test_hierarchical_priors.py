@@ -93,7 +93,7 @@ def test_populations_near_a_bound_are_read_at_their_coordinates():
         sites[name] + SCALE_ERRORS["a_v"] * sites["a_v_error_z"] for name in ("a_v", "a_v_2")
     ]
     assert read_at == pytest.approx([0.4, -0.03], abs=1e-5)
-    assert np.linalg.slogdet(jacobian).logabsdet == pytest.approx(log_jacobian, abs=1e-3)
+    assert np.linalg.slogdet(jacobian).logabsdet == pytest.approx(float(log_jacobian), abs=1e-3)
 
 
 def test_correlations_are_uniform_over_positive_definite_matrices():

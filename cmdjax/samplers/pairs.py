@@ -57,9 +57,9 @@ class PairFinder:
     ) -> Listing:
         """List each pair that matters at any of the points."""
         ingredients = space.problem.ingredients
-        left_out = _LEFT_OUT if ingredients.field else _LEFT_OUT_WITHOUT_FIELD
         # Cohorts cut what a star leaves out into more pieces, each of them smaller.
-        left_out /= ingredients.age_nodes**0.75
+        cushioned = _LEFT_OUT / ingredients.age_nodes**0.75
+        left_out = cushioned if ingredients.field else _LEFT_OUT_WITHOUT_FIELD
         threshold = np.log(left_out / thoroughness / self.count)
 
         def choose(shares: Float[np.ndarray, "row segment"]) -> list[np.ndarray]:
