@@ -1,6 +1,6 @@
 """The hierarchical model on simulated clusters: python -m benchmarks.hierarchy STUDY...
 
-The studies are recovery, agreement, incompleteness, populations and modes.
+The studies are recovery, wide_spreads, agreement, incompleteness, populations and modes.
 """
 
 import sys
@@ -57,6 +57,18 @@ def recovery():
     )
     result = fit(table, ideal=True, correlation="fit")
     show("ideal", result, correlation_B_V=0.6, correlation_V_I=-0.3, correlation_B_I=0.0)
+
+
+def wide_spreads(count=24):
+    """Whether the widths are honest where the spread is large, which the coverage table's is not."""
+    ages, spreads = np.linspace(8.4, 9.6, count), np.resize([0.05, 0.1, 0.15], count)
+    changes = {"stars": 200, "max_snr": 50, "log_age": ages, "age_spread": spreads}
+    tables = cmdjax.simulate_batch(**CLUSTER | changes, seed=100)
+    batch = cmdjax.fit_batch(tables, ideal=True, age_spread=True, ess=300, progress=False)
+    print(batch)
+    for name, true in (("log_age", ages), ("log_age_spread", spreads), ("feh", CLUSTER["feh"])):
+        z = (batch.table[name] - true) / batch.table[f"{name}_sd"]
+        row(name, f"{z.mean():+.2f} ± {stats.sem(z):.2f} sd", f"scatter {z.std():.2f}")
 
 
 def agreement():
@@ -166,6 +178,6 @@ def modes(weight=0.3, apart=1.0):
 
 
 if __name__ == "__main__":
-    studies = recovery, agreement, incompleteness, populations, modes
+    studies = recovery, wide_spreads, agreement, incompleteness, populations, modes
     for name in sys.argv[1:]:
         {study.__name__: study for study in studies}[name]()

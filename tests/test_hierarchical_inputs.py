@@ -26,7 +26,7 @@ def artificial_stars(lost):
     "columns",
     [
         {"mag": MAGNITUDES, "V": SEEN},
-        {"Magnitude": MAGNITUDES[::-1], "V": 100 * SEEN[::-1]},
+        {"Magnitude": MAGNITUDES[::-1], "v": 100 * SEEN[::-1]},
         {"Vmag": MAGNITUDES, "Completeness": [f"{x:.1%}" for x in SEEN]},
         {"B": MAGNITUDES, "V": MAGNITUDES, "V_completeness": SEEN},
         artificial_stars(np.nan),

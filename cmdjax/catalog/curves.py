@@ -18,6 +18,8 @@ _FEWEST_ARTIFICIAL, _STARS_PER_BIN, _MOST_BINS = 200, 50, 60
 # Photometry packages write 99.999 or the like for a star that they lost.
 _LOST_BEYOND = 50.0
 _FADES_OVER = 1.0
+# Other letters mean another band in the other case.
+_SPELLINGS = {"B": "[Bb]", "V": "[Vv]", "G_BP": "(?i:(G_?)?BP)", "G_RP": "(?i:(G_?)?RP)"}
 # Of the artificial stars lost in any band: if so many are lost in all, the bands fail together.
 _LOST_TOGETHER = 0.9
 
@@ -93,7 +95,9 @@ def _logistic(band: str, numbers: Any) -> Curve:
 
 def _columns(table: RawTable, ending: str) -> dict[str, str]:
     """For each band that has one, the column with its name and this ending."""
-    patterns = {band: f"{re.escape(band)}(?i:(_?mag)?{ending})" for band in WAVELENGTHS}
+    patterns = {
+        band: f"({_SPELLINGS.get(band, band)})(?i:(_?mag)?{ending})" for band in WAVELENGTHS
+    }
     return {b: name for b, x in patterns.items() for name in table.names if re.fullmatch(x, name)}
 
 

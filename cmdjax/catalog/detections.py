@@ -64,7 +64,10 @@ def read_detections(catalog: Catalog, curves: Curves) -> Detections:
     terms = list(names[required])
     if fewest > len(terms):
         terms.append(f"at least {fewest} of {', '.join(names[has_curve])}")
-    note = f"Completeness: a star is taken to be listed if it is seen in {' and '.join(terms)}."
+    note = (
+        f"Completeness is given in {', '.join(curves)}. "
+        f"A star is taken to be listed if it is seen in {' and '.join(terms)}."
+    )
     return Detections(has_curve, required, fewest, kept, chance[kept], note)
 
 

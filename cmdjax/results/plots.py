@@ -92,7 +92,7 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     values = [f"{label} {x.mean():.3f}±{x.std():.3f}" for label, x in _labelled(groups).items()]
     title = "\n".join("   ".join(values[n : n + 4]) for n in range(0, len(values), 4))
     if converged:
-        ax.set_title(title, fontsize=8.5)
+        ax.set_title(title, fontsize=8.5 if len(values) <= 4 else 7.5)
     else:
         ax.set_title("NOT CONVERGED", color=_MODEL, weight="bold")
     return ax
@@ -108,7 +108,8 @@ def _model_lines(tracks: xr.Dataset) -> Iterator[tuple[np.ndarray, dict[str, Any
         label = f"{name}, ±{age_sd.max():.1f} sd in age"
         yield own & single & (age_sd != 0), faint | {"label": label, "linestyle": ":", "lw": 1.0}
         twins = (kind == Kind.BINARY) & (ratio == ratio.max()) & (age_sd == 0)
-        yield own & twins, faint | {"label": f"{name}, q = {ratio.max():.2f}"}
+        label = "" if index else f"{name}, q = {ratio.max():.2f}"
+        yield own & twins, faint | {"label": label}
 
 
 def _cohorts(tracks: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -222,6 +223,7 @@ def _moving(groups: Groups) -> dict[str, Float[np.ndarray, "chain draw"]]:
 def _corner(groups: Groups, figure: Figure) -> None:
     draws = {label: x.ravel() for label, x in _moving(groups).items()}
     grid = figure.add_gridspec(len(draws), len(draws), hspace=0.06, wspace=0.06)
+    ticks, size = (2, 7) if len(draws) > 5 else (3, 10)
     for row, (y_label, y) in enumerate(draws.items()):
         for column, (x_label, x) in enumerate(list(draws.items())[: row + 1]):
             ax = figure.add_subplot(grid[row, column])
@@ -230,12 +232,14 @@ def _corner(groups: Groups, figure: Figure) -> None:
                 ax.set_yticks([])
             else:
                 ax.plot(x, y, ".", color=_SINGLE, ms=2.5, mew=0, alpha=0.4)
-                ax.yaxis.set_major_locator(MaxNLocator(3))
-                ax.set_ylabel(y_label if column == 0 else "")
-            ax.xaxis.set_major_locator(MaxNLocator(3))
-            ax.set_xlabel(x_label if row == len(draws) - 1 else "")
+                ax.yaxis.set_major_locator(MaxNLocator(ticks))
+                ax.set_ylabel(y_label if column == 0 else "", fontsize=size)
+            ax.xaxis.set_major_locator(MaxNLocator(ticks))
+            ax.set_xlabel(x_label if row == len(draws) - 1 else "", fontsize=size)
             ax.ticklabel_format(useOffset=False)
-            ax.tick_params(labelsize=8, labelbottom=row == len(draws) - 1, labelleft=column == 0)
+            ax.tick_params(
+                labelsize=size - 2, labelbottom=row == len(draws) - 1, labelleft=column == 0
+            )
 
 
 def _trace(groups: Groups, figure: Figure) -> None:
