@@ -60,7 +60,7 @@ def recovery():
 
 
 def wide_spreads(count=24):
-    """Whether the widths are honest where the spread is large, which the coverage table's is not."""
+    """Whether the widths are honest at spreads far above the coverage table's."""
     ages, spreads = np.linspace(8.4, 9.6, count), np.resize([0.05, 0.1, 0.15], count)
     changes = {"stars": 200, "max_snr": 50, "log_age": ages, "age_spread": spreads}
     tables = cmdjax.simulate_batch(**CLUSTER | changes, seed=100)
@@ -72,7 +72,7 @@ def wide_spreads(count=24):
 
 
 def agreement():
-    """The fast path against the Gibbs sampler, where more than half of the stars are lost."""
+    """The fast path against the Gibbs sampler, with incompleteness."""
     model = {
         "pareto": (2.5, 0.8),
         "completeness": {"B": (15.6, 0.4), "V": (15.2, 0.4), "I": (14.3, 0.4)},

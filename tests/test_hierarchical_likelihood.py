@@ -14,7 +14,7 @@ from scipy.special import expit, logsumexp, softmax
 import cmdjax
 from cmdjax.catalog import Limits, Parallaxes
 from cmdjax.model.census import unseen
-from cmdjax.model.cohorts import all_families
+from cmdjax.model.cohorts import all_families, pool_limit
 from cmdjax.model.likelihood import all_pairs
 from cmdjax.model.population import cut_and_count, populate
 from cmdjax.model.priors import nuisance_priors
@@ -101,6 +101,7 @@ def test_with_model_error_the_spread_is_a_sum_of_single_ages(log_age):
         limits=("V", -np.inf, 19.0), binary_fraction=0.3,
     )  # fmt: skip
     problem, stars, *_ = cmdjax.prepare(table, cmdjax.FitOptions(age_spread=True, field=False))
+    problem = replace(problem, pooled_below=pool_limit([log_age], 0.1, problem.models))
     priors = nuisance_priors(problem.ingredients)
     parameters = {name: np.asarray(prior.median) for name, prior in priors.items()}
     parameters |= CLUSTER._asdict() | {"offset": problem.offset_prior.mean}

@@ -20,12 +20,13 @@ from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.tracks import Family, cluster_of, families, measure
 from cmdjax.stellar.isochrone import isochrone
+from cmdjax.stellar.models import Models
 
 # Of the spacing. Their sum then ripples by 0.5%.
 _COHORT_WIDTH = 0.55
 _FURTHEST_SD = 3.6
-# Of the heaviest mass alive in the oldest cohort.
-_UNEVOLVED = 0.82
+# Stars are pooled below this share of the heaviest mass that is alive among the oldest.
+_UNEVOLVED, _OLDEST_SD, _SPREAD_MARGIN = 0.82, 2.5, 0.02
 # Between these log ages the limit falls to nothing, because stars still reach the main sequence.
 _SETTLING = 7.8, 8.3
 
@@ -110,6 +111,18 @@ def _merged(by_age: Family, nodes: AgeNodes) -> Family:
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), whole)
 
 
+def pool_limit(log_ages: list[float], spread: float, models: Models) -> float:
+    """A mass below which populations of about these ages have barely evolved.
+
+    It is fixed while sampling. If it followed the parameters, each star that it passed would leave
+    a ripple.
+    """
+    log_last_mass = np.median(np.asarray(models.log_last_mass)[:, 0, :, 0], axis=0)
+    oldest = max(log_ages) + _OLDEST_SD * (max(spread, 0.0) + _SPREAD_MARGIN)
+    heaviest = 10 ** np.interp(oldest, np.asarray(models.log_age), log_last_mass)
+    return float(np.interp(min(log_ages), _SETTLING, [0, _UNEVOLVED]) * heaviest)
+
+
 def _with_unevolved_pooled(
     nodes: AgeNodes, parameters: Parameters, problem: Problem
 ) -> tuple[Family, Family]:
@@ -117,12 +130,11 @@ def _with_unevolved_pooled(
 
     They are most of the stars, and at one mass they change too little to need more.
     """
-    ages = _ages(np.array([-1, 0, 1, 2.5]), parameters, problem)
+    ages = _ages(np.array([-1, 0, 1, _OLDEST_SD]), parameters, problem)
     plain = jax.vmap(
         lambda age: isochrone(cluster_of(parameters | {"log_age": age}), problem.models)
     )(ages)
-    settled = jnp.clip((ages[1] - _SETTLING[0]) / np.ptp(_SETTLING), 0, 1)
-    cut = settled * _UNEVOLVED * plain.mass[-1, -1]
+    cut = jnp.minimum(problem.pooled_below, plain.mass[-1, -1])
     is_pool = np.append(np.zeros(len(nodes.centres), bool), True)
     masses = jnp.where(is_pool, 0.0, cut), jnp.where(is_pool, cut, np.inf)
     by_age = at_ages(np.append(nodes.centres, 0.0), parameters, problem, masses)

@@ -54,6 +54,7 @@ class Resolution:
 class Problem:
     """A pytree. ``priors`` has log_age, feh, a_v, and one of modulus and modulus_v; then those of
     further populations, and any spread in age. ``order`` weighs the key that numbers populations.
+    With a spread and model error, stars with masses ``pooled_below`` a limit share one cohort.
     """
 
     models: Models
@@ -69,6 +70,7 @@ class Problem:
     correlation: Float[ArrayLike, "measurement measurement"] | None = None
     completeness: Completeness | None = None
     order: Float[ArrayLike, " 4"] | None = None
+    pooled_below: float = 0.0
 
 
 def on_device(problem: Problem) -> Problem:

@@ -5,7 +5,10 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from cmdjax.samplers.density import Space
+from cmdjax.model.cohorts import pool_limit
+from cmdjax.model.names import SPREAD, plain_name
+from cmdjax.model.problem import Problem, on_device
+from cmdjax.samplers.density import Space, free_parameters
 from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.predictions import POINTS
 
@@ -14,12 +17,26 @@ COHORT_ERROR_LIMIT = 0.25
 # Past this scatter in the log likelihood, a first-order estimate of its effect is unsafe.
 _MOST_SCATTER = 1.0
 MOST_AGE_NODES = 33
+_POOL_SHRINKS = 0.8
+
+
+def with_pool(problem: Problem, guess: Float[np.ndarray, " some"]) -> Problem:
+    """With the limit for pooling that suits a guess at the free cluster parameters."""
+    if not problem.ingredients.age_spread:
+        return problem
+    values = {name: float(prior.centre) for name, prior in problem.priors.items()}
+    values |= dict(zip(free_parameters(problem), guess, strict=False))
+    ages = [x for name, x in values.items() if plain_name(name) == "log_age"]
+    return replace(problem, pooled_below=pool_limit(ages, values[SPREAD], problem.models))
 
 
 def with_more_cohorts(space: Space) -> Space:
     ingredients = space.problem.ingredients
     finer = replace(ingredients, age_nodes=2 * ingredients.age_nodes - 1)
-    return space._replace(problem=replace(space.problem, ingredients=finer))
+    fewer_pooled = _POOL_SHRINKS * float(space.problem.pooled_below)
+    return space._replace(
+        problem=on_device(replace(space.problem, ingredients=finer, pooled_below=fewer_pooled))
+    )
 
 
 def cohort_error(

@@ -19,6 +19,7 @@ from cmdjax.samplers.cohort_check import (
     MOST_AGE_NODES,
     cohort_error,
     with_more_cohorts,
+    with_pool,
 )
 from cmdjax.samplers.density import parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
@@ -115,9 +116,11 @@ def find_start(
     candidates = search(prepared.problem, prepared.stars, prepared.tables, rng)
     report("Climbing to the best fit", 0.0)
     candidates, problem = in_order(candidates, prepared.problem)
-    problem, finder = on_device(problem), PairFinder(prepared.stars)
+    problem, finder = on_device(with_pool(problem, candidates[0])), PairFinder(prepared.stars)
     gradient = _SAMPLERS[options.sampler].suited_to(problem).gradient
-    return Start(*find_modes(candidates, problem, finder, rng, gradient), finder)
+    modes, space = find_modes(candidates, problem, finder, rng, gradient)
+    problem = on_device(with_pool(problem, modes[0].centre))
+    return Start(modes, space._replace(problem=problem), finder)
 
 
 def sample_posterior(
