@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cmdjax
-from cmdjax.samplers import independence, run, tempering
+from cmdjax.samplers import cohort_check, independence, run, tempering
 
 CLUSTER = {"log_age": 8.8, "feh": 0.0, "modulus_v": 10.0, "av": 0.0, "max_snr": 30}
 KNOWN = {"feh": (0, 0), "modulus_v": (10, 0), "av": (0, 0), "ideal": True, "progress": False}
@@ -56,7 +56,7 @@ def test_the_gibbs_sampler_agrees_with_the_fast_path(spread, spread_table):
 
 
 def test_a_fit_that_depends_on_its_age_nodes_has_not_converged(spread_table, monkeypatch):
-    monkeypatch.setattr(run, "MOST_AGE_NODES", 9)
+    monkeypatch.setattr(cohort_check, "MOST_AGE_NODES", 9)
     monkeypatch.setattr(run, "cohort_error", lambda *_: 0.7)
     monkeypatch.setattr(independence, "_MOST_ROUNDS", 2)
     result = cmdjax.fit(

@@ -6,6 +6,7 @@ from cmdjax.options import MOST_POPULATIONS
 
 CLUSTER_PARAMETERS = ("log_age", "feh", "modulus", "modulus_v", "a_v")
 SPREAD = "log_age_spread"
+AGE_DIFFERENCE = "log_age_difference"
 
 
 def of_population(name: str, index: int) -> str:

@@ -12,7 +12,7 @@ from cmdjax.model.cohorts import all_families
 from cmdjax.model.latent import Assignment, place_centred
 from cmdjax.model.likelihood import PairList, all_pairs, listed_pairs
 from cmdjax.model.mixture import log_order, shares
-from cmdjax.model.names import SPREAD, of_population
+from cmdjax.model.names import AGE_DIFFERENCE, SPREAD, of_population
 from cmdjax.model.population import populate
 from cmdjax.model.priors import Parameters, nuisance_priors
 from cmdjax.model.problem import Problem
@@ -68,7 +68,7 @@ def sample_parameters(problem: Problem) -> Parameters:
     for index in range(1, problem.ingredients.populations):
         # Far better known than either age, because the models' own error cancels.
         older = parameters[of_population("log_age", index)] - parameters["log_age"]
-        derived[of_population("log_age_difference", index)] = older
+        derived[of_population(AGE_DIFFERENCE, index)] = older
     parameters |= {name: numpyro.deterministic(name, x) for name, x in derived.items()}
 
     if problem.age_prior is not None:

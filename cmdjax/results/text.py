@@ -10,9 +10,9 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from cmdjax.model.names import cluster_names
+from cmdjax.model.names import AGE_DIFFERENCE, cluster_names
 
-_ASKED_FOR = ("log_age_difference", "share_", "correlation_", "unseen_stars", "total_mass")
+_ASKED_FOR = (AGE_DIFFERENCE, "share_", "correlation_", "unseen_stars", "total_mass")
 _FRACTIONS = ("binary_fraction", "field_fraction")
 
 

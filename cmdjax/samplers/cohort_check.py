@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float
 
 from cmdjax.model.cohorts import pool_limit
-from cmdjax.model.names import SPREAD, plain_name
+from cmdjax.model.names import AGE_DIFFERENCE, SPREAD, cluster_names, plain_name
 from cmdjax.model.problem import Problem, on_device
-from cmdjax.samplers.density import Space, free_parameters
+from cmdjax.samplers.density import Space, free_parameters, parameters_at
 from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.predictions import POINTS
 
@@ -30,6 +30,10 @@ def with_pool(problem: Problem, guess: Float[np.ndarray, " some"]) -> Problem:
     return replace(problem, pooled_below=pool_limit(ages, values[SPREAD], problem.models))
 
 
+def can_take_more_cohorts(space: Space) -> bool:
+    return 1 < space.problem.ingredients.age_nodes < MOST_AGE_NODES
+
+
 def with_more_cohorts(space: Space) -> Space:
     ingredients = space.problem.ingredients
     finer = replace(ingredients, age_nodes=2 * ingredients.age_nodes - 1)
@@ -45,7 +49,9 @@ def cohort_error(
     """How far more cohorts would move the mean or the sd of any cluster parameter."""
     some = rng.permutation(points)[:POINTS]
     coarse, fine = (finder.log_likelihoods(some, x) for x in (space, with_more_cohorts(space)))
-    gain, cluster = (fine - coarse).sum(axis=1), some[:, : np.size(space.softness)]
+    gain, values = (fine - coarse).sum(axis=1), parameters_at(some, space)
+    names = [*cluster_names(values), *(name for name in values if name.startswith(AGE_DIFFERENCE))]
+    cluster = np.transpose([values[name] for name in names])
     z = (cluster - cluster.mean(axis=0)) / (cluster.std(axis=0) + 1e-12)
     changes = (gain - gain.mean()) @ np.hstack([z, z * z / 2]) / len(gain)
     # The largest of several estimates from so few points runs high by about one standard error.

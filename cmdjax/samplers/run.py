@@ -16,7 +16,7 @@ from cmdjax.samplers.bridge import bridged_evidence
 from cmdjax.samplers.chains import CHAINS, PAIR_ERROR_LIMIT, Chains, History, Start, join
 from cmdjax.samplers.cohort_check import (
     COHORT_ERROR_LIMIT,
-    MOST_AGE_NODES,
+    can_take_more_cohorts,
     cohort_error,
     with_more_cohorts,
     with_pool,
@@ -69,7 +69,7 @@ class Draws(NamedTuple):
     mixed: bool
     seconds: float
     cpu_seconds: float
-    cohort_error: float = 0.0
+    cohort_error: float
 
     def stars(self, thin: int, rng: np.random.Generator) -> Traits:
         """Every star, at one draw in ``thin``."""
@@ -128,21 +128,22 @@ def sample_posterior(
 ) -> Draws:
     """Draw until every cluster parameter has the bulk ESS asked for, or a cap is reached."""
     sampler = _SAMPLERS[options.sampler].suited_to(start.space.problem)
-    if not (start.space.problem.ingredients.age_spread and sampler.uses_cohorts):
-        return _with_fallback(sampler, start, options, rng, report)
-
-    # The mode's own shape stands in for draws, until it says that the cohorts will do.
-    points = start.modes[0].draw(POINTS, rng)
     while True:
-        report("Checking the age nodes", 0.0)
-        is_last = start.space.problem.ingredients.age_nodes >= MOST_AGE_NODES
-        if is_last or cohort_error(points, start.space, start.finder, rng) < COHORT_ERROR_LIMIT:
-            draws = _with_fallback(sampler, start, options, rng, report)
-            points = np.concatenate(draws.history.point)
-            error = cohort_error(points, start.space, start.finder, rng)
-            if is_last or error < COHORT_ERROR_LIMIT:
-                return draws._replace(cohort_error=error)
+        if sampler.uses_cohorts and can_take_more_cohorts(start.space):
+            report("Checking the age nodes", 0.0)
+            # The mode's own shape stands in for draws, which spares a warm-up with too few.
+            error = cohort_error(start.modes[0].draw(POINTS, rng), start.space, start.finder, rng)
+            if error > COHORT_ERROR_LIMIT:
+                start = start._replace(space=with_more_cohorts(start.space))
+                continue
+        draws = _with_fallback(sampler, start, options, rng, report)
+        if not _needs_cohorts(draws.cohort_error, draws.chains):
+            return draws
         start = start._replace(space=with_more_cohorts(start.space))
+
+
+def _needs_cohorts(error: float, chains: Chains) -> bool:
+    return error > COHORT_ERROR_LIMIT and can_take_more_cohorts(chains.space)
 
 
 def _with_fallback(
@@ -154,6 +155,8 @@ def _with_fallback(
 ) -> Draws:
     switches = {} if options.decorrelation else {"decorrelate": False}
     draws = _last_attempt(sampler(start, rng, **switches), options.ess, report)
+    if _needs_cohorts(draws.cohort_error, draws.chains):
+        return draws
     other = draws.chains.fallback(draws.history, draws.mixed)
     return _last_attempt(other, options.ess, report) if other else draws
 
@@ -163,7 +166,8 @@ def _last_attempt(chains: Chains, ess: int, report: Report) -> Draws:
     chains.warm_up()
     for _ in range(_ATTEMPTS - 1):
         draws = _sample(chains, ess, True, report)
-        if not chains.retune(draws.history, draws.check.error, draws.mixed):
+        abandoned = _needs_cohorts(draws.cohort_error, chains)
+        if abandoned or not chains.retune(draws.history, draws.check.error, draws.mixed):
             return draws
     return _sample(chains, ess, False, report)
 
@@ -172,7 +176,11 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
     started, cpu_started = time.perf_counter(), time.process_time()
     cap = max(DRAWS_PER_ESS_LIMIT * ess // CHAINS, _LOWEST_CAP)
     history = chains.advance(chains.first_draws(ess))
-    parameters = parameters_at(history.point, chains.space)
+    parameters, coarseness = parameters_at(history.point, chains.space), 0.0
+    if chains.uses_cohorts and chains.space.problem.ingredients.age_spread:
+        points = np.concatenate(history.point)
+        coarseness = cohort_error(points, chains.space, chains.finder, chains.rng)
+    futile = chains.stuck or _needs_cohorts(coarseness, chains)
     while True:
         check = None
         least_ess, worst_r_hat = _mixing(parameters)
@@ -181,7 +189,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
         report("Sampling", min(least_ess / ess, 1.0))
         length = history.point.shape[1]
         hopeless = length > _LONG_ENOUGH_TO_TELL and least_ess * cap / length < 0.5 * ess
-        if mixed or chains.stuck or hopeless or length >= cap or (may_retune and history.diverges):
+        if mixed or futile or hopeless or length >= cap or (may_retune and history.diverges):
             break
         if may_retune and length >= _LONG_ENOUGH_TO_RETUNE and length / least_ess > chains.patience:
             break
@@ -203,7 +211,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
 
     mode = Jumps.between(chains.modes, chains.free).nearest(history.point)
     check = check or check_pairs(chains, history)
-    return Draws(chains, history, parameters, mode, check, mixed, *seconds)
+    return Draws(chains, history, parameters, mode, check, mixed, *seconds, coarseness)
 
 
 def hidden_r_hat(history: History) -> float:
