@@ -98,7 +98,7 @@ def agreement():
 
 def incompleteness():
     """The uncorrected fit is told that no star is lost."""
-    curves = {"B": (18.3, 0.5), "V": (17.3, 0.5), "I": (16.2, 0.5)}
+    curves = {"B": (17.6, 0.5), "V": (16.6, 0.5), "I": (15.5, 0.5)}
     whole = simulate(stars=5000, limits=("V", 16.0, 19.0))
     lost = np.prod(
         [expit((whole[band] - half) / width) for band, (half, width) in curves.items()], 0

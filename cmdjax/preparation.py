@@ -13,6 +13,7 @@ from cmdjax.catalog.detections import Detections, read_detections
 from cmdjax.cluster_priors import age_prior, cluster_priors, pareto_law
 from cmdjax.errors import InputError
 from cmdjax.grids import Detail, ModelTables, load_tables
+from cmdjax.model.cohorts import FEWEST_AGE_NODES, USUAL_AGE_NODES
 from cmdjax.model.completeness import describe_completeness
 from cmdjax.model.gaia_faults import allow_for_gaia_faults
 from cmdjax.model.ingredients import Ingredients
@@ -24,8 +25,6 @@ from cmdjax.model.stars import Stars, prepare_stars, with_detections
 from cmdjax.options import FitOptions
 from cmdjax.stellar.models import load_models, require_bands
 
-# Cohorts to start from; the fit takes more until its answer stops changing.
-_AGE_NODES = 9
 _MOST_STARS_WITH_LATENT_AGES = 2000
 
 
@@ -103,6 +102,7 @@ def _ingredients(options: FitOptions, members: Catalog) -> Ingredients:
     binaries, field, model_error = (
         on and not options.ideal for on in (options.binaries, options.field, options.model_error)
     )
+    age_nodes = FEWEST_AGE_NODES if model_error else USUAL_AGE_NODES
     return Ingredients(
         binaries=binaries,
         field=field,
@@ -110,7 +110,7 @@ def _ingredients(options: FitOptions, members: Catalog) -> Ingredients:
         helium_atmospheres=binaries or field or model_error,
         parallaxes=members.parallaxes is not None,
         scale_errors=model_error,
-        age_nodes=_AGE_NODES if options.age_spread else 1,
+        age_nodes=age_nodes if options.age_spread else 1,
         populations=int(options.populations),
         own_distances=options.own_distances,
         fitted_correlation=isinstance(options.correlation, str) and options.correlation == "fit",

@@ -101,7 +101,11 @@ def test_with_model_error_the_spread_is_a_sum_of_single_ages(log_age):
         limits=("V", -np.inf, 19.0), binary_fraction=0.3,
     )  # fmt: skip
     problem, stars, *_ = cmdjax.prepare(table, cmdjax.FitOptions(age_spread=True, field=False))
-    problem = replace(problem, pooled_below=pool_limit([log_age], 0.1, problem.models))
+    problem = replace(
+        problem,
+        pooled_below=pool_limit([log_age], 0.1, problem.models),
+        ingredients=replace(problem.ingredients, age_nodes=9),
+    )
     priors = nuisance_priors(problem.ingredients)
     parameters = {name: np.asarray(prior.median) for name, prior in priors.items()}
     parameters |= CLUSTER._asdict() | {"offset": problem.offset_prior.mean}

@@ -22,6 +22,8 @@ from cmdjax.model.tracks import Family, cluster_of, families, measure
 from cmdjax.stellar.isochrone import isochrone
 from cmdjax.stellar.models import Models
 
+# Cohorts to start from. The scatter of model error often hides a spread well enough for three.
+USUAL_AGE_NODES, FEWEST_AGE_NODES = 9, 3
 # Of the spacing. Their sum then ripples by 0.5%.
 _COHORT_WIDTH = 0.55
 _FURTHEST_SD = 3.6

@@ -1,11 +1,11 @@
-"""Whether an age spread has enough cohorts: twice as many must not change the posterior."""
+"""Whether an age spread has enough cohorts: more of them must not change the posterior."""
 
 from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
 
-from cmdjax.model.cohorts import pool_limit
+from cmdjax.model.cohorts import USUAL_AGE_NODES, pool_limit
 from cmdjax.model.names import AGE_DIFFERENCE, SPREAD, cluster_names, plain_name
 from cmdjax.model.problem import Problem, on_device
 from cmdjax.samplers.density import Space, free_parameters, parameters_at
@@ -35,11 +35,11 @@ def can_take_more_cohorts(space: Space) -> bool:
 
 
 def with_more_cohorts(space: Space) -> Space:
-    ingredients = space.problem.ingredients
-    finer = replace(ingredients, age_nodes=2 * ingredients.age_nodes - 1)
-    fewer_pooled = _POOL_SHRINKS * float(space.problem.pooled_below)
+    problem, count = space.problem, space.problem.ingredients.age_nodes
+    finer = replace(problem.ingredients, age_nodes=max(2 * count - 1, USUAL_AGE_NODES))
+    pooled_below = float(problem.pooled_below) * (_POOL_SHRINKS if count >= USUAL_AGE_NODES else 1)
     return space._replace(
-        problem=on_device(replace(space.problem, ingredients=finer, pooled_below=fewer_pooled))
+        problem=on_device(replace(problem, ingredients=finer, pooled_below=pooled_below))
     )
 
 
