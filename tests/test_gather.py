@@ -66,6 +66,17 @@ def test_calls_of_one_shape_share_a_program_and_get_their_own_answers(monkeypatc
     assert sorted(groups) == [2, 2, 4]
 
 
+def test_arguments_on_the_device_are_written_only_when_they_change(monkeypatch):
+    gatherer, writes, write = gather.Gatherer(3), [], gather._written
+    scales = [jnp.array(n + 2.0) for n in range(5)]
+    gatherer(powers, (np.arange(3.0), scales[0], np.int32(1)))
+    monkeypatch.setattr(gather, "_written", lambda *x: writes.append(x[1]) or write(*x))
+    for n in (0, 1, 0, 2, 1, 3, 4, 0):
+        found = gatherer(powers, (np.arange(3.0), scales[n], np.int32(1)))["each"]
+        np.testing.assert_allclose(found, (n + 2) * np.arange(3))
+    assert len(writes) == 5
+
+
 def test_groups_shrink_until_they_fit_in_memory(monkeypatch):
     run = gather._Bucket._run
 

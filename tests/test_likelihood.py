@@ -13,7 +13,7 @@ from reference import NO_CUTS, OLD, OLD_CUTS, SHARES, STARS, YOUNG, YOUNG_CUTS, 
 from scipy import stats
 from scipy.special import logsumexp
 
-from cmdjax import FitOptions, load_models, prepare, simulate
+from cmdjax import Cluster, FitOptions, load_models, prepare, simulate
 from cmdjax.catalog import Parallaxes
 from cmdjax.model import noise
 from cmdjax.model.ingredients import Ingredients
@@ -92,6 +92,15 @@ def test_binaries_at_the_modelled_ratios_helium_atmospheres_and_field(x64):
     found, problem, stars = closed_form(catalog, OLD, x64, model_error=False)
     as_member = with_binaries(0.005, tuple(problem.resolution.mass_ratio_edges))
     assert_below(found - mixed_with_field(as_member, stars), 0.01, "log likelihood")
+
+
+def test_stars_without_the_limits_band_cannot_draw_the_cluster_past_the_limit():
+    table = simulate(stars=64, log_age=9.1, feh=0.0, modulus_v=10.5, av=0.2, limits=("V", 0, 19))
+    table.sort("I")
+    table["V"][-20:] = table["B"][-20:] = np.nan
+    true, hidden = Cluster(9.1, 0.0, 10.3, 0.2), Cluster(9.6, 0.0, 10.7, 9.8)
+    at_truth, at_hidden = (closed_form(table, x, False, ideal=True)[0] for x in (true, hidden))
+    assert at_hidden[-20:].sum() < at_truth[-20:].sum()
 
 
 def test_binned_mass_ratios_stand_in_for_a_continuum():

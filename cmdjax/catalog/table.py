@@ -51,13 +51,13 @@ class RawTable:
     def __len__(self) -> int:
         return len(self.cells[0]) if self.cells else 0
 
-    def without(self, names: Sequence[str]) -> "RawTable":
+    def without(self, names: Sequence[str]) -> RawTable:
         kept = [k for k, name in enumerate(self.names) if name not in names]
         return replace(
             self, names=[self.names[k] for k in kept], cells=[self.cells[k] for k in kept]
         )
 
-    def take(self, rows: list[int]) -> "RawTable":
+    def take(self, rows: list[int]) -> RawTable:
         def pick(column: Any) -> Any:
             return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]
 

@@ -120,7 +120,7 @@ class Nearest(NamedTuple):
     shares: Float[np.ndarray, "star track"]
 
     @classmethod
-    def of(cls, log_shares: Float[np.ndarray, "star segment"], spans: Spans) -> "Nearest":
+    def of(cls, log_shares: Float[np.ndarray, "star segment"], spans: Spans) -> Nearest:
         starts, shares = np.asarray(spans.first_segment), np.exp(log_shares, dtype=float)
         ranked = [np.argsort(-x)[:, : _TIERS * _SLOTS] for x in np.split(log_shares, starts[1:], 1)]
         best = np.stack(ranked, axis=1) + starts[:, None]

@@ -17,6 +17,8 @@ from cmdjax.model.priors import Parameters
 from cmdjax.model.rows import Segments
 from cmdjax.model.stars import Stars
 
+_SOFT_BOUND = 0.2
+
 
 class Chunk(NamedTuple):
     """Rows of (star, segment) pairs. A row has one star, and a star one or more adjacent rows.
@@ -85,6 +87,11 @@ def explain(
         log_density += (missed * segments.log_missed).sum(axis=0)
         slope += (missed * segments.missed_slope).sum(axis=0)
         as_member += jnp.asarray(stars.log_detected)
+    if stars.faintest is not None:
+        beyond = (
+            segments.start + jnp.minimum(segments.change, 0) - jnp.asarray(stars.faintest)[:, None]
+        )
+        log_density -= 0.5 * jnp.square(jnp.maximum(beyond, 0) / _SOFT_BOUND).sum(axis=0)
     if ingredients.model_error:
         as_member += log_bin_weights(parameters)[stars.magnitude_bin]
     if ingredients.field:

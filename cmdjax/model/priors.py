@@ -71,7 +71,7 @@ class AgePrior(NamedTuple):
         constant = half * jnp.log(half * self.sigma**2) - jax.scipy.special.gammaln(half)
         return self.log_kernel(mean, sd) + constant + 0.5 * jnp.log(2 * self.kappa / np.pi)
 
-    def given(self, count: Array, mean: Array, squares: Array) -> "AgePrior":
+    def given(self, count: Array, mean: Array, squares: Array) -> AgePrior:
         """The posterior, from ages with this mean and this sum of squares about it."""
         kappa, nu = self.kappa + count, self.nu + count
         squares += self.nu * self.sigma**2 + self.kappa * count / kappa * (mean - self.mu) ** 2

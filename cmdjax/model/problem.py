@@ -41,7 +41,7 @@ class Resolution:
     white_dwarf_nodes: int = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, grid: IsochroneGrid, detail: Detail) -> "Resolution":
+    def of(cls, grid: IsochroneGrid, detail: Detail) -> Resolution:
         eeps = np.flatnonzero(grid.detail <= detail)
         counts = _COUNTS[detail]
         # Bins narrow towards equal masses, where a companion changes the light fastest.

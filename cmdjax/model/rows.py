@@ -29,7 +29,7 @@ class Segments(NamedTuple):
     slope: Array
 
     @classmethod
-    def of(cls, families: tuple[Family, ...]) -> "Segments":
+    def of(cls, families: tuple[Family, ...]) -> Segments:
         """With the segment as the first axis."""
         start, end = segment_ends([family.values for family in families])
         first, last = segment_ends([family.log_density for family in families])
@@ -45,7 +45,7 @@ class Segments(NamedTuple):
         return jnp.column_stack(jax.tree.leaves(self))
 
     @classmethod
-    def unpacked(cls, rows: Float[Array, "*n column"], ingredients: Ingredients) -> "Segments":
+    def unpacked(cls, rows: Float[Array, "*n column"], ingredients: Ingredients) -> Segments:
         """With the measurement as the first axis."""
         columns, missed = jnp.moveaxis(rows, -1, 0), ingredients.incomplete
         present = [True, True, ingredients.age_spread, missed, missed]

@@ -25,7 +25,7 @@ class Spans(NamedTuple):
     steps: Int[ArrayLike, " track"]
 
     @classmethod
-    def of(cls, families: tuple[Family, Family]) -> "Spans":
+    def of(cls, families: tuple[Family, Family]) -> Spans:
         tracks, nodes = np.transpose([family.log_density.shape for family in families])
         steps = np.repeat(nodes - 1, tracks)
         return cls(np.cumsum(steps) - steps, np.repeat([0, nodes[0] - 1], tracks), steps)

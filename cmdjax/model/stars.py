@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import ArrayLike, Bool, Float, Int
 
 from cmdjax.catalog import Catalog
 from cmdjax.catalog.detections import Detections, filled_column
 from cmdjax.model.completeness import Completeness, log_detection
 from cmdjax.model.field import log_field_density
 from cmdjax.model.selection import Selection
+
+_BEYOND_THE_LIMIT, _UNBOUNDED = 0.5, 1e3
 
 
 class Stars(NamedTuple):
@@ -19,7 +21,8 @@ class Stars(NamedTuple):
     ``brightness`` is the magnitude in the selection's band, estimated where it is missing. With
     completeness curves, ``missed`` is 1 where a band that has one lost the star, and
     ``log_detected`` is the log chance that the others found it. ``correlated_errors`` are the
-    catalogue's own, before any allowance for its faults.
+    catalogue's own, before any allowance for its faults. If some stars lack the selection's band,
+    ``faintest`` says how faint they can be in it.
     """
 
     values: Float[ArrayLike, "measurement star"]
@@ -35,8 +38,9 @@ class Stars(NamedTuple):
     missed: Float[ArrayLike, "measurement star"] | None = None
     log_detected: Float[ArrayLike, " star"] | None = None
     correlated_errors: Float[ArrayLike, "measurement star"] | None = None
+    faintest: Float[ArrayLike, "measurement star"] | None = None
 
-    def take(self, index: Int[np.ndarray, "*chunk row"]) -> "Stars":
+    def take(self, index: Int[np.ndarray, "*chunk row"]) -> Stars:
         """Some of the stars, on the host. Leading axes of ``index`` lead in the result."""
         taken = jax.tree.map(lambda column: np.asarray(column)[..., index], self)
         return jax.tree.map(lambda x: np.moveaxis(x, 0, -2) if x.ndim > index.ndim else x, taken)
@@ -59,7 +63,20 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
         has_parallax=has_parallax.astype(float),
         membership=np.ones(len(catalog)) if catalog.membership is None else catalog.membership,
         log_field=log_field_density(catalog, selection, field_sample),
+        faintest=_faintest(seen, brightness, selection),
     )
+
+
+def _faintest(
+    seen: Bool[np.ndarray, "star measurement"],
+    brightness: Float[np.ndarray, " star"],
+    selection: Selection,
+) -> Float[np.ndarray, "measurement star"] | None:
+    """The normaliser stops at the limit. Without a bound, a fit could move the whole cluster past
+    it, and the stars that lack the band would be ever likelier there."""
+    lacking = ~seen.T & (np.arange(seen.shape[1]) == selection.column)[:, None]
+    bound = np.maximum(brightness, selection.white_dwarf_limit) + _BEYOND_THE_LIMIT
+    return np.where(lacking, bound, _UNBOUNDED) if lacking.any() else None
 
 
 def with_detections(
@@ -74,4 +91,6 @@ def with_detections(
         log_field=stars.log_field + log_in_field,
         missed=missed.T.astype(float),
         log_detected=log_detected,
+        # The normaliser now counts the stars that lack the band.
+        faintest=None,
     )

@@ -55,7 +55,7 @@ class Family(NamedTuple):
     log_density: Float[Array, "track node"]
     mass_step: Float[Array, "*track node-1"]
     traits: Traits
-    drift: "Family | None" = None
+    drift: Family | None = None
 
 
 def cluster_of(parameters: Parameters) -> Cluster:

@@ -84,7 +84,7 @@ class Chains(ABC):
         )
 
     @classmethod
-    def suited_to(cls, problem: Problem) -> type["Chains"]:
+    def suited_to(cls, problem: Problem) -> type[Chains]:
         """This sampler, or the one that takes its place where it has no chance."""
         return cls
 
@@ -96,7 +96,7 @@ class Chains(ABC):
         """Mend what was wrong with a run, and say whether to run afresh."""
         return False
 
-    def fallback(self, history: History, mixed: bool) -> "Chains | None":
+    def fallback(self, history: History, mixed: bool) -> Chains | None:
         """Another sampler, if this one's last run is not to be used."""
         return None
 

@@ -25,7 +25,7 @@ class Jumps(NamedTuple):
     per_draw: int
 
     @classmethod
-    def between(cls, modes: list[Mode], free: int) -> "Jumps":
+    def between(cls, modes: list[Mode], free: int) -> Jumps:
         padded = modes + modes[:1] * (MOST_MODES + _STATIONS - len(modes))
         centres = np.array([mode.centre for mode in padded])
         precision = np.array([mode.precision(free) for mode in padded])
@@ -34,7 +34,7 @@ class Jumps(NamedTuple):
     @classmethod
     def along_ridge(
         cls, modes: list[Mode], free: int, points: Float[np.ndarray, "chain draw dim"]
-    ) -> "Jumps":
+    ) -> Jumps:
         """Also between stations on the parameter that mixes worst, however its ridge curves."""
         slowest = np.argmin([ess_bulk(points[..., index]) for index in range(free)])
         flat = np.concatenate(points)

@@ -42,7 +42,7 @@ class Replicas(NamedTuple):
     steps: Any
 
     @classmethod
-    def at(cls, point: Float[np.ndarray, " dim"], rungs: Rungs) -> "Replicas":
+    def at(cls, point: Float[np.ndarray, " dim"], rungs: Rungs) -> Replicas:
         widening = np.minimum((np.asarray(rungs.betas) + _FAINTEST) ** -0.5, _LONGEST_FIRST_STEP)
         steps = FIRST_STEP * np.column_stack([widening] * np.shape(rungs.single)[0] + [widening**0])
         unknown = np.full(REPLICAS, np.nan)

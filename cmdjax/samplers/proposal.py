@@ -33,7 +33,7 @@ class Proposal(NamedTuple):
     whitening: Float[ArrayLike, "component dim dim"]
 
     @classmethod
-    def around(cls, modes: list[Mode], rng: np.random.Generator) -> "Proposal":
+    def around(cls, modes: list[Mode], rng: np.random.Generator) -> Proposal:
         """Components share out the modes, and start a little apart so that they can specialise."""
         chosen = [modes[index % len(modes)] for index in range(_COMPONENTS)]
         centres = np.concatenate([mode.draw(1, rng, 0.3) for mode in chosen])

@@ -41,7 +41,7 @@ class Observer(NamedTuple):
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, setup: SimulateOptions) -> "Observer":
+    def of(cls, setup: SimulateOptions) -> Observer:
         tables = load_tables(setup.models)
         seen = setup.completeness
         curves = {} if seen is None else curves_for(read_curves(seen), setup.bands)

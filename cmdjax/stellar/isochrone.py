@@ -28,13 +28,13 @@ class Track(NamedTuple):
     log_teff: Float[Array, " node"]
     magnitudes: Float[Array, "node band"]
 
-    def through(self, nodes: Int[Array, " kept"]) -> "Track":
+    def through(self, nodes: Int[Array, " kept"]) -> Track:
         """A coarser track through some of the nodes, which include the first and the last."""
         merged = (jnp.arange(len(self.mass_step))[:, None] >= nodes[1:]).sum(axis=1)
         mass_step = jax.ops.segment_sum(self.mass_step, merged, len(nodes) - 1)
         return Track(self.mass[nodes], mass_step, self.log_teff[nodes], self.magnitudes[nodes])
 
-    def within(self, lightest: Float[ArrayLike, ""], heaviest: Float[ArrayLike, ""]) -> "Track":
+    def within(self, lightest: Float[ArrayLike, ""], heaviest: Float[ArrayLike, ""]) -> Track:
         """The part between two masses. Nodes outside it move to its ends."""
         heaviest = jnp.maximum(heaviest, jnp.maximum(lightest, self.mass[0]))
         mass = jnp.clip(self.mass, lightest, heaviest)
