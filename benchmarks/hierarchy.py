@@ -59,16 +59,17 @@ def recovery():
     show("ideal", result, correlation_B_V=0.6, correlation_V_I=-0.3, correlation_B_I=0.0)
 
 
-def wide_spreads(count=24):
+def wide_spreads(count=24, seeds=(100, 200, 300)):
     """Whether the widths are honest at spreads far above the coverage table's."""
     ages, spreads = np.linspace(8.4, 9.6, count), np.resize([0.05, 0.1, 0.15], count)
     changes = {"stars": 200, "max_snr": 50, "log_age": ages, "age_spread": spreads}
-    tables = cmdjax.simulate_batch(**CLUSTER | changes, seed=100)
-    batch = cmdjax.fit_batch(tables, ideal=True, age_spread=True, ess=300, progress=False)
-    print(batch)
-    for name, true in (("log_age", ages), ("log_age_spread", spreads), ("feh", CLUSTER["feh"])):
-        z = (batch.table[name] - true) / batch.table[f"{name}_sd"]
-        row(name, f"{z.mean():+.2f} ± {stats.sem(z):.2f} sd", f"scatter {z.std():.2f}")
+    for seed in seeds:
+        tables = cmdjax.simulate_batch(**CLUSTER | changes, seed=seed)
+        batch = cmdjax.fit_batch(tables, ideal=True, age_spread=True, ess=300, progress=False)
+        print(batch)
+        for name, true in (("log_age", ages), ("log_age_spread", spreads)):
+            z = (batch.table[name] - true) / batch.table[f"{name}_sd"]
+            row(name, f"{z.mean():+.2f} ± {stats.sem(z):.2f} sd", f"scatter {z.std():.2f}")
 
 
 def agreement():
@@ -112,9 +113,10 @@ def incompleteness():
                 tables, ideal=not more, completeness=assumed, ess=400, progress=False
             )
             print(f"{model}, {label}: {batch}")
+            good = batch.table["status"] == "converged"
             for name in ("total_mass", "unseen_stars", "log_age", "modulus_v"):
-                true = np.array([table.meta["truth"][name] for table in tables])
-                found, sd = batch.table[name], batch.table[f"{name}_sd"]
+                true = np.array([table.meta["truth"][name] for table in tables])[good]
+                found, sd = batch.table[name][good], batch.table[f"{name}_sd"][good]
                 ratio, z = found / true - 1, (found - true) / sd
                 bias = f"{ratio.mean():+.2%} ± {stats.sem(ratio):.2%}"
                 row(

@@ -57,7 +57,7 @@ def read_detections(catalog: Catalog, curves: Curves) -> Detections:
         # Each star seen stands for some that this band lost, and that the others would have listed.
         listed = poisson_binom.sf(fewest - 1, chance[:, others])
         expected = seen[:, column] @ (listed * (1 - own) / np.maximum(own, _LEAST_CHANCE))
-        return lost[:, column].sum() <= max(few, _FEW_OF_EXPECTED * expected)
+        return bool(lost[:, column].sum() <= max(few, _FEW_OF_EXPECTED * expected))
 
     required = np.array([curved and is_required(n) for n, curved in enumerate(has_curve)])
     kept = ~(lost & required).any(axis=1) & (found >= fewest)
