@@ -91,6 +91,6 @@ def with_detections(
         log_field=stars.log_field + log_in_field,
         missed=missed.T.astype(float),
         log_detected=log_detected,
-        # The normaliser now counts the stars that lack the band.
-        faintest=None,
+        # The normaliser counts the stars that were missed, however faint.
+        faintest=None if stars.faintest is None else np.where(missed.T, _UNBOUNDED, stars.faintest),
     )
