@@ -175,7 +175,7 @@ def modes(weight=0.3, apart=1.0):
         )
 
     run("one mode hidden from the search")
-    with patch.object(TemperingChains, "_adopt_modes", lambda _: False):
+    with patch.object(TemperingChains, "_adopt_modes", lambda *_: False):
         run("and swaps alone, with no jumps")
 
 

@@ -121,8 +121,7 @@ def more_modes(
     gradient: Gradient,
 ) -> list[Mode]:
     """These modes, and any new ones above the points."""
-    starts = list(points[:, : np.size(space.softness)])
-    return _explore(starts, modes, _Terrain(space, finder, gradient), rng)[:MOST_MODES]
+    return _explore(list(points), modes, _Terrain(space, finder, gradient), rng)[:MOST_MODES]
 
 
 def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:
@@ -139,7 +138,7 @@ def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]
 
 
 def _explore(
-    starts: list[Float[np.ndarray, " free"]],
+    starts: list[Float[np.ndarray, " leading"]],
     modes: list[Mode],
     terrain: _Terrain,
     rng: np.random.Generator,
@@ -148,7 +147,9 @@ def _explore(
     best, free = modes[0], np.size(terrain.space.softness)
 
     def slide_from(start: np.ndarray) -> Mode:
-        return _slide(best._replace(centre=np.concatenate([start, best.centre[free:]])), terrain)
+        return _slide(
+            best._replace(centre=np.concatenate([start, best.centre[len(start) :]])), terrain
+        )
 
     for found in sorted(thread_map(slide_from, starts), key=lambda mode: -mode.log_peak):
         if not _redundant(found, modes, free, _WEIGHTLESS + 2):

@@ -7,10 +7,13 @@ from jaxtyping import Float
 from cmdjax.samplers.chains import PAIR_ERROR_LIMIT, History, Start
 from cmdjax.samplers.hamiltonian import HamiltonianChains
 from cmdjax.samplers.jumps import Jumps
+from cmdjax.samplers.modes import more_modes
 from cmdjax.samplers.nuts_block import Chain, nuts_block, value_and_gradient
 from cmdjax.samplers.pairs import Listing
 from cmdjax.samplers.recording import recorded
 from cmdjax.samplers.seeds import Seed
+
+_RECENT_DRAWS = 50
 
 
 class NutsChains(HamiltonianChains):
@@ -33,13 +36,24 @@ class NutsChains(HamiltonianChains):
             return super().retune(history, pair_error, mixed)
         if pair_error > PAIR_ERROR_LIMIT:
             self.thoroughness *= 10
-        else:
+        # A chain may have wandered into a mode that the search missed.
+        elif not self._adopt_modes(history.point[:, -_RECENT_DRAWS:].mean(axis=1)):
             self.jumps, self.patience = (
                 Jumps.along_ridge(self.modes, self.free, history.point),
                 np.inf,
             )
         self._learn(history)
         return True
+
+    def _adopt_modes(self, starts: Float[np.ndarray, "n dim"]) -> bool:
+        """Climb from these points, and say whether that gave the jumps a new mode."""
+        known = self.modes
+        self.modes = more_modes(
+            starts, known, self.space, self.finder, self.rng, value_and_gradient
+        )
+        if is_new := bool({id(mode) for mode in self.modes} - {id(mode) for mode in known}):
+            self.jumps = Jumps.between(self.modes, self.free)
+        return is_new
 
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
         self.listing = self.finder.cover(points, self.space, self.thoroughness)

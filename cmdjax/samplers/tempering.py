@@ -9,9 +9,7 @@ from cmdjax.model.stars import Stars
 from cmdjax.parallel import device_map, thread_map
 from cmdjax.samplers.chains import CHAINS, History, Start, join
 from cmdjax.samplers.density import Space, lay_out, log_prior
-from cmdjax.samplers.jumps import Jumps
 from cmdjax.samplers.ladder import Replicas, Rungs, evened, first_betas, temper
-from cmdjax.samplers.modes import more_modes
 from cmdjax.samplers.nuts import NutsChains
 from cmdjax.samplers.nuts_block import Chain, value_and_gradient
 from cmdjax.samplers.seeds import Seed, key_of, new_seed
@@ -59,7 +57,7 @@ class TemperingChains(NutsChains):
         return join(draws, 1)
 
     def retune(self, history: History, pair_error: float, mixed: bool) -> bool:
-        if not self._adopt_modes():
+        if not self._adopt_strays():
             return super().retune(history, pair_error, mixed)
         self._learn(history)
         return True
@@ -95,21 +93,13 @@ class TemperingChains(NutsChains):
         super()._cover(np.vstack([points, *self.strays[-_MOST_STRAYS:]]))
 
     def _learn(self, history: History) -> None:
-        self._adopt_modes()
+        self._adopt_strays()
         super()._learn(history)
 
-    def _adopt_modes(self) -> bool:
-        """Climb from the new strays, and say whether that found a mode that the search missed."""
+    def _adopt_strays(self) -> bool:
+        """Whether the new strays have led to a mode that the search missed."""
         fresh, self.examined = np.array(self.strays[self.examined :]), len(self.strays)
-        if not len(fresh):
-            return False
-        starts, known = self.rng.permutation(fresh)[:_CLIMBS], self.modes
-        self.modes = more_modes(
-            starts, known, self.space, self.finder, self.rng, value_and_gradient
-        )
-        if is_new := bool({id(mode) for mode in self.modes} - {id(mode) for mode in known}):
-            self.jumps = Jumps.between(self.modes, self.free)
-        return is_new
+        return len(fresh) > 0 and self._adopt_modes(self.rng.permutation(fresh)[:_CLIMBS])
 
 
 @Stage
