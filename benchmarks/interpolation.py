@@ -11,23 +11,13 @@ from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.interpolate import PchipInterpolator
 
-from cmdjax.grids import Detail, IsochroneGrid, Phase, list_sets, load_tables
-from cmdjax.grids.detail import distance_to_chord
+from cmdjax.grids import Detail, IsochroneGrid, Phase, load_tables
+from cmdjax.grids.accuracy import Tracks, diagram, distance_from, leave_one_out
 
 YOUNG = 7.5
 # The turn-off is the main sequence within this many magnitudes of its brightest point.
 TURN_OFF_DEPTH = 1.5
-
-Tracks = Float[np.ndarray, "feh age eep 3"]
-
-
-def diagram(grid: IsochroneGrid) -> Tracks:
-    """(colour, magnitude, mass): BP - RP and G where the grid has them, else B - I and V."""
-    bands = ("G", "G_BP", "G_RP") if "G" in grid.bands else ("V", "B", "I")
-    brightness, blue, red = (grid.magnitudes[..., grid.bands.index(band)] for band in bands)
-    return np.stack([blue - red, brightness, grid.mass], axis=-1)
 
 
 def regions(grid: IsochroneGrid) -> dict[str, Bool[np.ndarray, "feh age eep"]]:
@@ -41,26 +31,6 @@ def regions(grid: IsochroneGrid) -> dict[str, Bool[np.ndarray, "feh age eep"]]:
         **{p.name.lower().replace("_", " "): old & (grid.phase == p) for p in list(Phase)[1:]},
         f"main sequence, log age < {YOUNG}": ~old & dwarf & ~near_top,
     }
-
-
-def leave_one_out(tracks: Tracks, nodes: Float[np.ndarray, " node"], axis: int) -> Tracks:
-    """Each inner node as its neighbours predict it. The two end nodes are NaN."""
-    predicted = np.full_like(tracks, np.nan)
-    for node in range(1, len(nodes) - 1):
-        near = [other for other in range(node - 2, node + 3) if 0 <= other < len(nodes)]
-        near.remove(node)
-        curve = PchipInterpolator(nodes[near], tracks.take(near, axis), axis=axis)
-        np.moveaxis(predicted, axis, 0)[node] = curve(nodes[node])
-    return predicted
-
-
-def distance_from(tracks: Tracks, polylines: np.ndarray) -> Float[np.ndarray, "feh age eep"]:
-    """How far each point lies from its polyline in the colour-magnitude plane."""
-    distance = np.empty(tracks.shape[:3])
-    for node in np.ndindex(*tracks.shape[:2]):
-        points, line = tracks[node][:, None, :2], polylines[node][:, :2]
-        distance[node] = distance_to_chord(points, line[:-1], line[1:]).min(axis=1)
-    return distance
 
 
 def error_at_fixed_mass(tracks: Tracks, predicted: Tracks) -> Float[np.ndarray, "feh age eep"]:
@@ -85,7 +55,8 @@ def report(name: str) -> Iterator[str]:
 
     yield f"| `{name}` | Age left out | [Fe/H] left out | Coarse chords | Search chords |"
     yield "|---|---|---|---|---|"
-    masks = regions(grid)
+    has_stars = np.diff(grid.mass, prepend=0).max(axis=(0, 1)) > 0
+    masks = {region: where & has_stars for region, where in regions(grid).items()}
     for region, where in masks.items():
         if where.any():
             yield f"| {region} | " + " | ".join(cell(error, where) for error in errors) + " |"
@@ -95,5 +66,5 @@ def report(name: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [models.name for models in list_sets()]:
+    for name in sys.argv[1:] or ("parsec", "mist", "paper", "yale", "dartmouth"):
         print(*report(name), sep="\n", end="\n\n")

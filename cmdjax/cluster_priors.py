@@ -6,14 +6,23 @@ import numpy as np
 
 from cmdjax.errors import InputError
 from cmdjax.grids import ModelTables
-from cmdjax.model.names import SPREAD, of_population
-from cmdjax.model.priors import AgePrior, Prior
-from cmdjax.options import FitOptions
+from cmdjax.grids.ifmr import COEFFICIENTS
+from cmdjax.model.names import SPREAD, WD_AGE, of_population
+from cmdjax.model.priors import AgePrior, JointNormal, Prior
+from cmdjax.options import GAUSSIAN_PRIORS, FitOptions
 from cmdjax.stellar.imf import Pareto
 
 MODULUS_RANGE = (0.0, 25.0)
 A_V_RANGE = (0.0, 10.0)
 WIDEST_SPREAD = 0.6
+PHYSICS_RANGES = {
+    "wd_upper_mass": (3.0, 12.0),
+    "carbon_fraction": (0.0, 1.0),
+    "imf_slope": (-2.0, 7.0),
+}
+_WD_AGE_RANGE = (7.5, 10.25)
+# In sd of the prior.
+_IFMR_REACH = 10.0
 _FEH_WIDTH = 0.15
 _SPREAD_WIDTH = 0.2
 
@@ -21,6 +30,8 @@ _SPREAD_WIDTH = 0.2
 _PRIOR_REACH = 3.0
 # Any narrower and float32 cannot resolve it, so the value is fixed.
 _NARROWEST_PRIOR = 5e-5
+# Messages give the ends of the models' range to four figures.
+_ROUNDING = 5e-3
 
 
 def cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]:
@@ -34,7 +45,47 @@ def cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]
         further[SPREAD] = Prior("uniform", _NARROWEST_PRIOR, WIDEST_SPREAD)
     elif options.age_spread:
         further[SPREAD] = Prior("normal", 0.0, WIDEST_SPREAD, 0.0, _SPREAD_WIDTH)
+    if options.wd_age:
+        age = first["log_age"]
+        further[WD_AGE] = age if age.shape != "fixed" else Prior("uniform", *_WD_AGE_RANGE)
+    given = {name: getattr(options, option) for option, name in GAUSSIAN_PRIORS.items()}
+    for name, limits in PHYSICS_RANGES.items():
+        if given[name] is not None:
+            further[name] = _gaussian(name, given[name], limits, "the range allowed")
+    if "carbon_fraction" in further:
+        require_carbon(tables)
+    if ifmr := ifmr_prior(options, tables):
+        sds = np.linalg.norm(np.linalg.inv(ifmr.whitener), axis=1)
+        for (name, _), mean, sd in zip(tables.ifmr.basis, np.asarray(ifmr.mean), sds, strict=True):
+            further[name] = Prior("uniform", mean - _IFMR_REACH * sd, mean + _IFMR_REACH * sd, mean)
     return first | further
+
+
+def require_carbon(tables: ModelTables) -> None:
+    if len(tables.cooling.log_teff) == 1:
+        raise InputError(
+            f"--carbon needs --wd-cooling montgomery or montgomery-2018. The "
+            f"{tables.parts['wd_cooling']} tracks have one composition."
+        )
+
+
+def ifmr_prior(options: FitOptions, tables: ModelTables) -> JointNormal | None:
+    names, given = [name for name, _ in tables.ifmr.basis], options.ifmr_prior
+    if not names:
+        if given is not None:
+            raise InputError("--ifmr-prior needs --ifmr linear, broken or quadratic.")
+        return None
+    try:
+        defaults = np.transpose([COEFFICIENTS[name] for name in names])
+        mean, spread = (np.asarray(x, float) for x in (defaults if given is None else given))
+        root = np.linalg.cholesky(spread if spread.ndim == 2 else np.diag(spread * abs(spread)))
+        if not (mean.shape == root.shape[1:] == (len(names),) and np.isfinite(root + mean).all()):
+            raise ValueError
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"--ifmr-prior needs a mean and an sd above 0 for each of {', '.join(names)}."
+        ) from error
+    return JointNormal(mean, np.linalg.inv(root))
 
 
 def age_prior(options: FitOptions, log_age: Prior) -> AgePrior | None:
@@ -71,49 +122,46 @@ def parameter_ranges(tables: ModelTables) -> dict[str, tuple[float, float]]:
         "modulus": MODULUS_RANGE,
         "modulus_v": (MODULUS_RANGE[0], MODULUS_RANGE[1] + A_V_RANGE[1]),
         "a_v": A_V_RANGE,
+        WD_AGE: (float(grid.log_age[0]), float(grid.log_age[-1])),
         SPREAD: (0.0, WIDEST_SPREAD),
     }
 
 
 def _first_population(options: FitOptions, tables: ModelTables) -> dict[str, Prior]:
-    ranges = parameter_ranges(tables)
-
-    def within_range(name: str, low: float, high: float) -> tuple[float, float]:
-        lowest, highest = ranges[name]
-        if high < lowest - 1e-6 or low > highest + 1e-6:
-            raise InputError(
-                f"The prior on {name} lies outside the range of the {tables.name} models, "
-                f"{lowest:.4g} to {highest:.4g}."
-            )
-        return float(np.clip(low, lowest, highest)), float(np.clip(high, lowest, highest))
-
-    low, high = within_range(
-        "log_age", *(ranges["log_age"] if options.log_age is None else options.log_age)
-    )
+    ranges, owner = parameter_ranges(tables), f"the range of the {tables.name} models"
+    if options.log_age is not None:
+        ranges["log_age"] = _overlap("log_age", options.log_age, ranges["log_age"], owner)
     priors = {
-        "log_age": Prior("uniform", low, high)
-        if high - low > _NARROWEST_PRIOR
-        else Prior("fixed", low, low, low),
+        "log_age": Prior("uniform", *ranges["log_age"]),
         "feh": Prior("student-t", *ranges["feh"], 0.0, _FEH_WIDTH),
         "a_v": Prior("uniform", *A_V_RANGE),
     }
     if options.modulus_v is None:
         priors["modulus"] = Prior("uniform", *MODULUS_RANGE)
-    given = {
-        "feh": options.feh,
-        "a_v": options.av,
-        "modulus": options.modulus,
-        "modulus_v": options.modulus_v,
+    for option, name in GAUSSIAN_PRIORS.items():
+        if name in ranges and (given := getattr(options, option)) is not None:
+            priors[name] = _gaussian(name, given, ranges[name], owner)
+    return {
+        name: x if x.high - x.low > _NARROWEST_PRIOR else Prior("fixed", x.low, x.low, x.low)
+        for name, x in priors.items()
     }
-    for name, prior in given.items():
-        if prior is not None:
-            mean, sd = map(float, prior)
-            low = np.mean(
-                within_range(name, mean - _PRIOR_REACH * sd, mean + _PRIOR_REACH * sd)
-            ).item()
-            priors[name] = (
-                Prior("normal", *ranges[name], mean, sd)
-                if sd > _NARROWEST_PRIOR
-                else Prior("fixed", low, low, low)
-            )
-    return priors
+
+
+def _gaussian(name: str, given: Sequence[float], limits: tuple[float, float], owner: str) -> Prior:
+    mean, sd = map(float, given)
+    reach = _overlap(name, (mean - _PRIOR_REACH * sd, mean + _PRIOR_REACH * sd), limits, owner)
+    if sd > _NARROWEST_PRIOR:
+        return Prior("normal", *limits, mean, sd)
+    value = sum(reach) / 2
+    return Prior("fixed", value, value, value)
+
+
+def _overlap(
+    name: str, given: Sequence[float], limits: tuple[float, float], owner: str
+) -> tuple[float, float]:
+    (low, high), (lowest, highest) = given, limits
+    if high < lowest - _ROUNDING or low > highest + _ROUNDING:
+        raise InputError(
+            f"The prior on {name} lies outside {owner}, {lowest:.4g} to {highest:.4g}."
+        )
+    return float(np.clip(low, lowest, highest)), float(np.clip(high, lowest, highest))

@@ -12,6 +12,13 @@ SAMPLERS = ("nuts", "joint-nuts", "metropolis", "independence", "tempering")
 MOST_ESS = 100_000
 MOST_JOBS = 1024
 MOST_POPULATIONS = 3
+PARTS = ("models", "wd_cooling", "wd_atmosphere", "ifmr", "imf", "extinction")
+# Each option, and its parameter.
+GAUSSIAN_PRIORS = {
+    **{"feh": "feh", "av": "a_v", "modulus": "modulus", "modulus_v": "modulus_v"},
+    **{"log_age_prior": "log_age", "wd_upper_mass": "wd_upper_mass"},
+    **{"carbon": "carbon_fraction", "imf_slope": "imf_slope"},
+}
 
 
 @dataclass(frozen=True)
@@ -19,9 +26,15 @@ class FitOptions:
     """The keywords of `cmdjax.fit`, which are also the keys of a ``--config`` file.
 
     Attributes:
-        models: The set of stellar models.
+        models: The name of a set of stellar models, or `cmdjax.tabulate_isochrones`'s result.
+        wd_cooling, wd_atmosphere, ifmr, imf, extinction: A name or a function, in place of the
+            set's own.
         feh, av, modulus, modulus_v: Gaussian priors, as (mean, sd). An sd of 0 fixes the value.
         log_age: A uniform prior, as (low, high).
+        log_age_prior: A Gaussian prior within that range, as (mean, sd).
+        wd_age: Whether the white dwarfs have an age of their own.
+        wd_upper_mass, carbon, imf_slope: Gaussian priors on physics that is otherwise fixed.
+        ifmr_prior: For a fitted relation, its coefficients' means, then their sds or covariance.
         limits: The catalogue's selection, as (band, bright, faint).
         binaries, field, model_error: Ingredients of the model. ``ideal`` drops all three.
         parallaxes: Whether to use the catalogue's parallaxes, if it has any.
@@ -36,15 +49,27 @@ class FitOptions:
         own_distances: Whether each also has its own distance and extinction.
         sampler: One of `SAMPLERS`.
         decorrelation: Whether ``metropolis`` removes the linear correlations.
+        evidence: Whether to estimate it by bridge sampling, if the sampler gives none.
         ess: The bulk effective sample size that every cluster parameter must reach.
     """
 
-    models: str = "parsec"
+    models: Any = "parsec"
+    wd_cooling: Any = None
+    wd_atmosphere: Any = None
+    ifmr: Any = None
+    imf: Any = None
+    extinction: Any = None
     feh: Sequence[float] | None = None
     av: Sequence[float] | None = None
     modulus: Sequence[float] | None = None
     modulus_v: Sequence[float] | None = None
     log_age: Sequence[float] | None = None
+    log_age_prior: Sequence[float] | None = None
+    wd_age: bool = False
+    wd_upper_mass: Sequence[float] | None = None
+    carbon: Sequence[float] | None = None
+    imf_slope: Sequence[float] | None = None
+    ifmr_prior: Any = None
     limits: Sequence[Any] | None = None
     bands: Mapping[str, str] = field(default_factory=dict)
     errors: Mapping[str, float | str] = field(default_factory=dict)
@@ -64,11 +89,12 @@ class FitOptions:
     own_distances: bool = False
     sampler: str = "nuts"
     decorrelation: bool = True
+    evidence: bool = False
     ess: int = 1000
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("feh", "av", "modulus", "modulus_v"):
+        for name in GAUSSIAN_PRIORS:
             prior = getattr(self, name)
             if prior is not None and not (_are_finite(prior) and prior[1] >= 0):
                 raise _invalid(name, "a mean and an sd of 0 or more", prior)
@@ -82,8 +108,7 @@ class FitOptions:
             isinstance(limits, Sequence) and _are_numbers(limits[1:]) and limits[1] < limits[2]
         ):
             raise _invalid("limits", "a band, its bright limit, then its faint limit", limits)
-        if not isinstance(self.models, str):
-            raise _invalid("models", "a name", self.models)
+        require_parts(self)
         if self.sampler not in SAMPLERS:
             raise _invalid("sampler", f"one of {', '.join(SAMPLERS)}", self.sampler)
         if not (isinstance(self.ess, Integral) and 1 <= self.ess <= MOST_ESS):
@@ -92,6 +117,8 @@ class FitOptions:
         for name in (option.name for option in fields(self) if option.type is bool):
             if getattr(self, name) not in (True, False):
                 raise _invalid(name, "true or false", getattr(self, name))
+        if self.evidence and self.sampler in ("metropolis", "joint-nuts"):
+            raise InputError(f"--sampler {self.sampler} gives no evidence. Use nuts.")
         if not self.decorrelation and self.sampler != "metropolis":
             raise InputError("--no-decorrelation applies only to --sampler metropolis.")
         for name in ("bands", "errors"):
@@ -111,6 +138,12 @@ class FitOptions:
                 raise _invalid("age_prior", "mu_0, then kappa_0, nu_0 and sigma_0 above 0", prior)
             if not self.age_spread or count > 1:
                 raise InputError("--age-prior needs --age-spread, and one population.")
+        if self.wd_age and (self.age_spread or count > 1):
+            raise InputError("--wd-age needs one population, with no --age-spread.")
+        if self.pareto is not None and (self.wd_age or self.imf or self.imf_slope is not None):
+            raise InputError("--pareto replaces the IMF, and has no white dwarfs. Drop one option.")
+        if prior is not None and self.log_age_prior is not None:
+            raise InputError("Give --age-prior or --log-age-prior, not both.")
         beyond = {
             "--populations": count > 1 and self.sampler in ("metropolis", "joint-nuts"),
             "--age-spread": self.age_spread and self.sampler == "joint-nuts",
@@ -118,6 +151,27 @@ class FitOptions:
         }
         for flag in filter(beyond.get, beyond):
             raise InputError(f"--sampler {self.sampler} does not work with {flag}. Use nuts.")
+
+
+def parts_of(options: Any) -> dict[str, Any]:
+    """The keywords of `cmdjax.grids.load_tables`."""
+    return {name: getattr(options, name) for name in PARTS}
+
+
+def require_parts(options: Any) -> None:
+    models, *swaps = parts_of(options).items()
+    if not (isinstance(models[1], str) or hasattr(models[1], "magnitudes")):
+        raise _invalid("models", "a name, or the result of tabulate_isochrones", models[1])
+    for name, choice in swaps:
+        if not (choice is None or isinstance(choice, str) or callable(choice)):
+            raise _invalid(name, "a name or a function", choice)
+
+
+def plain_setting(value: Any) -> Any:
+    """For JSON. A part that has no name is told apart by its hash, which is saved beside this."""
+    if callable(value) or hasattr(value, "magnitudes"):
+        return getattr(value, "__name__", "custom")
+    return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
 def require_pareto(law: Any) -> None:

@@ -11,7 +11,8 @@ from cmdjax.preparation import prepare
 from cmdjax.progress import Report
 from cmdjax.results.assemble import describe_parameters
 from cmdjax.results.verdict import sampling_findings
-from cmdjax.samplers.run import Draws, find_start, sample_posterior
+from cmdjax.samplers.draws import Draws
+from cmdjax.samplers.run import find_start, sample_posterior
 
 # Enough for an evidence within a few tenths.
 _ESS = 400

@@ -7,23 +7,27 @@ import numpy as np
 from jaxtyping import Bool
 
 from cmdjax.catalog import Catalog, Limits, read_catalog
+from cmdjax.catalog.catalog import Stage
 from cmdjax.catalog.correlation import correlation_matrix
 from cmdjax.catalog.curves import Curves, curves_for, read_curves
 from cmdjax.catalog.detections import Detections, read_detections
-from cmdjax.cluster_priors import age_prior, cluster_priors, pareto_law
+from cmdjax.cluster_priors import age_prior, cluster_priors, ifmr_prior, pareto_law
 from cmdjax.errors import InputError
 from cmdjax.grids import Detail, ModelTables, load_tables
+from cmdjax.grids.white_dwarfs import lacking
 from cmdjax.model.cohorts import FEWEST_AGE_NODES, USUAL_AGE_NODES
 from cmdjax.model.completeness import describe_completeness
 from cmdjax.model.gaia_faults import allow_for_gaia_faults
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.mixture import BY_AGE
+from cmdjax.model.names import WD_AGE, WD_PHYSICS
 from cmdjax.model.offset import load_calibration, offset_prior
+from cmdjax.model.priors import Prior
 from cmdjax.model.problem import Problem, Resolution
 from cmdjax.model.selection import FEWEST_STARS, describe_selection, limited_measurement
 from cmdjax.model.stars import Stars, prepare_stars, with_detections
-from cmdjax.options import FitOptions
-from cmdjax.stellar.models import load_models, require_bands
+from cmdjax.options import FitOptions, parts_of
+from cmdjax.stellar.models import models_from, require_bands
 
 _MOST_STARS_WITH_LATENT_AGES = 2000
 
@@ -45,7 +49,7 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         catalog = replace(catalog, limits=Limits(*options.limits))
     if not options.parallaxes:
         catalog = replace(catalog, parallaxes=None)
-    tables = load_tables(options.models)
+    tables = load_tables(**parts_of(options))
     require_bands(tables, catalog.bands)
 
     magnitudes = [name for name in catalog.measurements if name in catalog.bands]
@@ -62,8 +66,8 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     _require_workable(members, ingredients, options)
 
     trusted = allow_for_gaia_faults(members) if model_error else members
-    catalog = replace(catalog, notes=trusted.notes)
     selection, priors = describe_selection(trusted, ingredients), cluster_priors(options, tables)
+    catalog = replace(catalog, notes=(*trusted.notes, *_notes_on_models(tables, members, priors)))
     stars = prepare_stars(trusted, selection, sample)
     completeness = correlation = None
     if detections is not None:
@@ -84,16 +88,17 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         projection=catalog.projection.astype(float),
         selection=selection,
         priors=priors,
-        offset_prior=offset_prior(catalog.bands, load_calibration(options.models)),
+        offset_prior=offset_prior(catalog.bands, load_calibration(tables.name)),
         parallax_zero_point=np.array(members.parallaxes[2:] if members.parallaxes else (0.0, 0.0)),
         ingredients=ingredients,
         age_prior=age_prior(options, priors["log_age"]),
+        ifmr_prior=ifmr_prior(options, tables),
         pareto=pareto_law(options.pareto, tables),
         correlation=correlation,
         completeness=completeness,
         order=BY_AGE if options.populations > 1 else None,
         # Last, because it compiles.
-        models=load_models(options.models, catalog.bands),
+        models=models_from(tables, catalog.bands),
     )
     return Prepared(problem, stars, catalog, fitted, tables)
 
@@ -103,11 +108,12 @@ def _ingredients(options: FitOptions, members: Catalog) -> Ingredients:
         on and not options.ideal for on in (options.binaries, options.field, options.model_error)
     )
     age_nodes = FEWEST_AGE_NODES if model_error else USUAL_AGE_NODES
+    stages = () if members.stages is None else members.stages
     return Ingredients(
         binaries=binaries,
         field=field,
         model_error=model_error,
-        helium_atmospheres=binaries or field or model_error,
+        helium_atmospheres=binaries or field or model_error or Stage.DB in stages,
         parallaxes=members.parallaxes is not None,
         scale_errors=model_error,
         age_nodes=age_nodes if options.age_spread else 1,
@@ -115,7 +121,28 @@ def _ingredients(options: FitOptions, members: Catalog) -> Ingredients:
         own_distances=options.own_distances,
         fitted_correlation=isinstance(options.correlation, str) and options.correlation == "fit",
         incomplete=options.completeness is not None,
+        fitted_imf=options.imf_slope is not None and options.imf_slope[1] > 0,
+        labelled=members.stages is not None,
     )
+
+
+def _notes_on_models(tables: ModelTables, members: Catalog, priors: dict[str, Prior]) -> list[str]:
+    grid = tables.isochrones
+    notes = [
+        f"The {tables.name} models have one {name}, so it is fixed at {nodes[0]:g}."
+        for name, nodes in (("[Fe/H]", grid.feh), ("log age", grid.log_age))
+        if len(nodes) == 1
+    ]
+    if unlit := lacking(tables.atmosphere, members.bands):
+        lack = (
+            f"the {tables.parts['wd_atmosphere']} atmospheres have no {', '.join(unlit)}. "
+            "Choose others with --wd-atmosphere, or ignore a column with --band COLUMN=none."
+        )
+        labelled = members.stages is not None and (members.stages >= Stage.DA).any()
+        if labelled or priors.keys() & {WD_AGE, *WD_PHYSICS}:
+            raise InputError(f"This fit needs white dwarfs, but {lack}")
+        notes.append(f"White dwarfs are not modelled, because {lack}")
+    return notes
 
 
 def _require_workable(members: Catalog, ingredients: Ingredients, options: FitOptions) -> None:
@@ -165,9 +192,12 @@ def _choose_rows(
 ) -> tuple[Catalog, Bool[np.ndarray, " row"], Detections | None]:
     """The rows to fit, and the catalogue with a note of the others."""
     reasons = {"no photometry": np.isnan(catalog.values).all(axis=1)}
+    if catalog.stages is not None:
+        reasons["a stage other than 1, 3, 31 or 32"] = catalog.stages == Stage.OTHER
     if limits := catalog.limits:
         values = catalog.values[:, limited_measurement(catalog, limits)]
         outside = (values < limits.bright) | (values > limits.faint)
+        outside &= catalog.stages is None or catalog.stages == Stage.LIVING
         reasons[f"{limits.band} outside {limits.bright:g} to {limits.faint:g}"] = outside
     fitted, detections, notes = ~np.any(list(reasons.values()), axis=0), None, []
     if curves and fitted.any():
@@ -198,6 +228,7 @@ def _rows(catalog: Catalog, keep: Bool[np.ndarray, " row"]) -> Catalog:
         ids=catalog.ids[keep],
         values=catalog.values[keep],
         errors=catalog.errors[keep],
+        stages=None if catalog.stages is None else catalog.stages[keep],
         membership=None if catalog.membership is None else catalog.membership[keep],
         parallaxes=parallaxes
         and parallaxes._replace(values=parallaxes.values[keep], errors=parallaxes.errors[keep]),

@@ -9,12 +9,10 @@ from jaxtyping import Float
 from scipy.interpolate import PchipInterpolator, RegularGridInterpolator
 from scipy.ndimage import gaussian_filter1d
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import BUILT_IN, NEAREST_2MASS
 from cmdjax.grids.tables import ExtinctionTable
 
-BANDS = tuple(WAVELENGTHS)
-# Bessell-Brett bands that MIST and Montreal lack, and the 2MASS band nearest to each.
-NEAREST_2MASS = {"J": "J_2M", "H": "H_2M", "K": "Ks_2M"}
+BANDS = tuple(BUILT_IN)
 _COLUMNS = {
     **{band: f"Bessell_{band}" for band in "UBVRI"},
     **{f"{band}_2M": f"2MASS_{band}" for band in ("J", "H", "Ks")},

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from jaxtyping import Float
 
-from model_grids.corrections import BANDS, NEAREST_2MASS
+from cmdjax.bands import NEAREST_2MASS
+from model_grids.corrections import BANDS
 
 Magnitudes = Mapping[str, Float[np.ndarray, "..."]]
 

@@ -7,12 +7,11 @@ import numpy as np
 from jaxtyping import Float
 
 from cmdjax.grids.curve import Curve
-from cmdjax.grids.eep import MainSequenceLayout, assemble, resample, subdivide
+from cmdjax.grids.eep import TRACK_MASSES, assemble, resample, usual_layout
 from cmdjax.grids.landmarks import Landmarks
 from cmdjax.grids.tables import IsochroneGrid
 from model_grids.corrections import BANDS
 
-TRACK_MASSES = (0.1, 0.12, 0.14, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5)
 # Later the stars that reach the main sequence are too light to make a bump there.
 _OLDEST_BUMP = 7.4
 
@@ -23,7 +22,7 @@ def compile_isochrones(
     sources: Sequence[tuple[Curve, Landmarks]],
 ) -> IsochroneGrid:
     """The grid for source isochrones listed with ages running fastest."""
-    layout = MainSequenceLayout(subdivide(TRACK_MASSES, 1.07), lower_steps=30, upper_steps=72)
+    layout = usual_layout(TRACK_MASSES[0])
     turn_on = _turn_on_masses(np.array(list(product(feh, log_age))), [c for c, _ in sources])
     curves = [
         resample(curve, landmarks, layout, mass)

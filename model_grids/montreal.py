@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy.interpolate import PchipInterpolator
 
-from cmdjax.grids.smooth import LOG_COOLING_AGE, pchip_with_tails
+from cmdjax.grids.smooth import pchip_with_tails
 from cmdjax.grids.tables import WhiteDwarfGrid
+from cmdjax.grids.white_dwarfs import LOG_COOLING_AGE
 from model_grids.corrections import BANDS
 from model_grids.infrared import InfraredTransformation
 

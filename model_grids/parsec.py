@@ -1,4 +1,4 @@
-"""Reading PARSEC's isochrones, as served by CMD, and finding their landmarks."""
+"""Reading PARSEC's isochrones, and giving them the bands that they lack."""
 
 from typing import IO
 
@@ -7,7 +7,7 @@ from astropy.io import fits
 from jaxtyping import Float
 
 from cmdjax.grids.curve import Curve
-from cmdjax.grids.landmarks import Landmarks, complete_landmarks, find_hook
+from cmdjax.grids.sources.parsec import HELIUM_BURNING, RED_GIANT, before_pulses, landmarks
 from cmdjax.grids.tables import IsochroneGrid
 from model_grids.corrections import BANDS, Corrections
 from model_grids.layout import compile_isochrones
@@ -24,7 +24,6 @@ _NEAREST_NATIVE = {
     **{f"{band}_ps": f"{band}_sdss" for band in "griz"},
     "y_ps": "z_sdss",
 }
-_RED_GIANT, _HELIUM_BURNING, _EARLY_AGB, _PULSING_AGB = 3, 4, 7, 8
 
 
 def read_rows(file: IO[bytes]) -> np.ndarray:
@@ -47,25 +46,21 @@ def compile_parsec(rows: np.ndarray, corrections: Corrections) -> IsochroneGrid:
     for feh in metallicities:
         younger = rows[:0]
         for age in ages:
-            isochrone = _before_pulses(rows[(rows["MH"] == feh) & (rows["LOGAGE"] == age)])
-            if age > 10 and isochrone["LABEL"].max() == _RED_GIANT:
+            isochrone = rows[(rows["MH"] == feh) & (rows["LOGAGE"] == age)]
+            isochrone = isochrone[before_pulses(isochrone["LABEL"])]
+            if age > 10 and isochrone["LABEL"].max() == RED_GIANT:
                 isochrone = _with_helium_burning(isochrone, younger)
             curve = _curve(isochrone, float(feh), corrections)
-            sources.append((curve, _landmarks(curve, isochrone["LABEL"])))
+            sources.append((curve, landmarks(curve, isochrone["LABEL"])))
             younger = isochrone
     return compile_isochrones(
         metallicities.astype(float).round(5), ages.astype(float).round(2), sources
     )
 
 
-def _before_pulses(rows: np.ndarray) -> np.ndarray:
-    """Cut at the first pulse, since some isochrones return to the early AGB after it."""
-    return rows[np.maximum.accumulate(rows["LABEL"]) < _PULSING_AGB]
-
-
 def _with_helium_burning(rows: np.ndarray, younger: np.ndarray) -> np.ndarray:
     """The oldest metal-rich isochrones stop at the giant tip: continue with the last age's rows."""
-    first = int(np.argmax(younger["LABEL"] >= _HELIUM_BURNING))
+    first = int(np.argmax(younger["LABEL"] >= HELIUM_BURNING))
     borrowed = younger[first:].copy()
     borrowed["MINI"] *= rows["MINI"][-1] / younger["MINI"][first - 1]
     return np.concatenate([rows, borrowed])
@@ -81,14 +76,3 @@ def _curve(rows: np.ndarray, feh: float, corrections: Corrections) -> Curve:
         magnitudes[band] = magnitudes[native] + correction[native] - correction[band]
     stacked = np.stack([magnitudes[band] for band in BANDS], axis=-1)
     return Curve(np.maximum.accumulate(mass), log_teff, log_luminosity, stacked)
-
-
-def _landmarks(curve: Curve, labels: np.ndarray) -> Landmarks:
-    labels = np.maximum.accumulate(labels)
-    hook = find_hook(curve, int(np.searchsorted(labels, _RED_GIANT)))
-    if labels[-1] >= _EARLY_AGB:
-        tip, helium_end = np.searchsorted(labels, [_HELIUM_BURNING, _EARLY_AGB]) - [1, 0]
-    else:
-        # Massive stars' helium burning has no label. It takes most of their time after the hook.
-        tip, helium_end = (curve.part_way(hook[1], curve.last, share) for share in (0.05, 0.95))
-    return complete_landmarks(curve, hook, tip, helium_end, curve.last)

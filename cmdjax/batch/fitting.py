@@ -4,7 +4,7 @@ import json
 import shutil
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import replace
 from os import PathLike
@@ -20,7 +20,7 @@ from cmdjax.batch.workers import start_workers
 from cmdjax.catalog import Catalog
 from cmdjax.fitting import fit
 from cmdjax.grids import load_tables
-from cmdjax.options import FitOptions, require_jobs
+from cmdjax.options import FitOptions, parts_of, require_jobs
 from cmdjax.preparation import read_with, with_curves_read
 from cmdjax.progress import notes_console, progress_bar
 from cmdjax.results import files
@@ -45,6 +45,7 @@ def fit_batch(
     output: str | PathLike[str] | None = None,
     *,
     priors: Any = None,
+    own_options: Mapping[str, Mapping[str, Any]] | None = None,
     cluster_column: str | None = None,
     scheduler: Any = None,
     jobs: int | None = None,
@@ -61,6 +62,7 @@ def fit_batch(
         output: The folder for the results. Those already in it are reused if their input and
             options are the same. By default, a temporary one that lasts as long as the `Batch`.
         priors: A table of priors and limits, with a row for each cluster that has its own.
+        own_options: Any further options of a cluster's own, by its name.
         cluster_column: The column that names the cluster, if it is not called Cluster or Name.
         scheduler: A Dask scheduler's address, or a Dask cluster, to do the fitting.
         jobs: How many clusters are fitted at once. By default, one to a core or 64 to a GPU.
@@ -75,9 +77,10 @@ def fit_batch(
     options.setdefault("sampler", "independence")
     shared = FitOptions(**options)
     require_jobs(jobs)
-    load_tables(shared.models)
+    load_tables(**parts_of(shared))
     sources = list_sources(catalogs, cluster_column, shared.bands)
     own = {} if priors is None else read_priors(priors, [source.name for source in sources])
+    own |= {name: own.get(name, {}) | dict(x) for name, x in (own_options or {}).items()}
     batch = _empty_batch(sources, output)
     batch.require_own_table(overwrite)
     inputs = [
@@ -171,7 +174,7 @@ def _job_or_summary(
     fingerprint = folders.fingerprint(catalog, options)
     if summary := folders.finished(folder, fingerprint):
         if plots and not all((folder / name).exists() for name in files.PICTURES):
-            with files.staged(folder, True, files.PICTURES) as staging:
+            with files.staged(folder, True, files.ALL_PICTURES) as staging:
                 load(folder).save_plots(staging)
         return summary
     earlier = folders.set_aside(folder)

@@ -11,12 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cmdjax.catalog import Catalog
 from cmdjax.grids import load_tables
 from cmdjax.model.offset import load_calibration
-from cmdjax.options import FitOptions
+from cmdjax.options import FitOptions, parts_of, plain_setting
 from cmdjax.results import files
 
 TABLE = "summary.csv"
@@ -45,9 +43,10 @@ def fingerprint(catalog: Catalog, options: FitOptions) -> str:
     def plain(x: Any) -> Any:
         if isinstance(x, Catalog):
             return vars(x) | {"source": None, "notes": None}
-        return np.asarray(x).tolist()
+        return plain_setting(x)
 
-    models = load_tables(options.models).hashes, load_calibration(options.models)
+    tables = load_tables(**parts_of(options))
+    models = tables.hashes, load_calibration(tables.name)
     inputs = catalog, vars(options), models, version("cmdjax")
     return hashlib.sha256(json.dumps(inputs, default=plain, sort_keys=True).encode()).hexdigest()
 

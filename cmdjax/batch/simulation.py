@@ -12,7 +12,15 @@ from cmdjax.simulation import simulate
 if TYPE_CHECKING:
     from astropy.table import Table
 
-_NEVER_BY_CLUSTER = ("bands", "limits", "populations", "pareto", "correlation", "completeness")
+_NEVER_BY_CLUSTER = (
+    "bands",
+    "limits",
+    "populations",
+    "pareto",
+    "correlation",
+    "completeness",
+    "ifmr_coefficients",
+)
 
 
 def simulate_batch(**options: Any) -> list["Table"]:

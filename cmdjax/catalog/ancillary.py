@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Shaped
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import is_band
 from cmdjax.catalog import gaia
 from cmdjax.catalog.catalog import Limits, Parallaxes
 from cmdjax.catalog.gaia import Column
@@ -182,7 +182,7 @@ def read_limits(table: RawTable) -> Limits | None:
         raise InputError(
             f"the catalogue's limits need a band, bright and faint, not {table.limits!r}"
         ) from None
-    if limits.band not in WAVELENGTHS or not limits.bright < limits.faint:
+    if not is_band(limits.band) or not limits.bright < limits.faint:
         raise InputError(
             f"the catalogue's limits need a known band and bright < faint, not {table.limits!r}"
         )

@@ -1,10 +1,11 @@
 """A catalogue as the fit sees it."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Int, Shaped
 
 
 class Limits(NamedTuple):
@@ -13,6 +14,15 @@ class Limits(NamedTuple):
     band: str
     bright: float
     faint: float
+
+
+class Stage(IntEnum):
+    """What a catalogue says that a star is."""
+
+    OTHER = 0
+    LIVING = 1
+    DA = 2
+    DB = 3
 
 
 class Parallaxes(NamedTuple):
@@ -34,7 +44,7 @@ class Catalog:
     A measurement is a magnitude or a colour: ``projection @ magnitudes``. At least one
     measurement is a plain magnitude.
     ``values`` and ``errors`` are NaN together where a measurement is missing, which may be
-    a whole row.
+    a whole row. Only a BASE-9 run has ``stages``, and its white dwarfs are exempt from the limits.
     """
 
     ids: Shaped[np.ndarray, " star"]
@@ -46,6 +56,7 @@ class Catalog:
     parallaxes: Parallaxes | None = None
     membership: Float[np.ndarray, " star"] | None = None
     limits: Limits | None = None
+    stages: Int[np.ndarray, " star"] | None = None
     notes: tuple[str, ...] = ()
     source: str = ""
 

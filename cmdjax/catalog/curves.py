@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import expit
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import BUILT_IN, wavelength
 from cmdjax.catalog.formats import load_table
 from cmdjax.catalog.table import RawTable
 from cmdjax.errors import InputError
@@ -73,7 +73,7 @@ def curves_for(curves: Curves, magnitudes: Sequence[str]) -> Curves:
             f"--completeness names {', '.join(absent)}, but the catalogue's magnitudes are "
             f"{', '.join(magnitudes)}."
         )
-    visual = min(present, key=lambda band: abs(WAVELENGTHS[band] - WAVELENGTHS["V"]))
+    visual = min(present, key=lambda band: abs(wavelength(band) - wavelength("V")))
     return {visual: present[visual]} if present[visual].joint else present
 
 
@@ -95,9 +95,7 @@ def _logistic(band: str, numbers: Any) -> Curve:
 
 def _columns(table: RawTable, ending: str) -> dict[str, str]:
     """For each band that has one, the column with its name and this ending."""
-    patterns = {
-        band: f"({_SPELLINGS.get(band, band)})(?i:(_?mag)?{ending})" for band in WAVELENGTHS
-    }
+    patterns = {band: f"({_SPELLINGS.get(band, band)})(?i:(_?mag)?{ending})" for band in BUILT_IN}
     return {b: name for b, x in patterns.items() for name in table.names if re.fullmatch(x, name)}
 
 

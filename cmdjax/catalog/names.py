@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import wavelength
 
 # One band for a magnitude, two for a colour.
 Bands = tuple[str, ...]
@@ -157,4 +157,4 @@ def _error_stem(name: str) -> str | None:
 
 def by_wavelength(bands: Sequence[str]) -> list[tuple[float, str]]:
     """A sort key for a magnitude's or a colour's bands."""
-    return [(WAVELENGTHS[band], band) for band in bands]
+    return [(wavelength(band), band) for band in bands]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import EXAMPLES, is_band
 from cmdjax.catalog.names import SURVEY_BANDS, Bands, parse_magnitude
 from cmdjax.catalog.table import RawTable
 from cmdjax.errors import InputError
@@ -14,7 +14,7 @@ def parse_bands(text: str) -> Bands | None:
     """The bands in an option's value: a band's name, a usual alias, or a colour of those."""
 
     def band(name: str) -> str | None:
-        if name in WAVELENGTHS:
+        if is_band(name):
             return name
         passband = parse_magnitude(name)
         if passband is None:
@@ -22,7 +22,7 @@ def parse_bands(text: str) -> Bands | None:
         letter = passband.letter
         survey = passband.survey or {"ks": "2mass"}.get(letter.lower())
         if survey is None:
-            return letter.upper() if letter in WAVELENGTHS or letter in "bvjhk" else None
+            return letter.upper() if is_band(letter) or letter in "bvjhk" else None
         return SURVEY_BANDS[survey].get(letter.lower())
 
     sides = [band(side.strip()) for side in text.split("-")]
@@ -60,7 +60,7 @@ def read_band_options(
         else:
             raise InputError(
                 f"--band {key}={value}: unknown band {value!r}; use one of "
-                f"{', '.join(WAVELENGTHS)}, a colour such as B-V, or one of {', '.join(ROLES)}"
+                f"{EXAMPLES}, a colour such as B-V, or one of {', '.join(ROLES)}"
             )
     return named, roles
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import EXAMPLES, is_band
 from cmdjax.catalog.names import (
     SURVEY_BANDS,
     Bands,
@@ -63,7 +63,7 @@ def recognise_photometry(
 def _unknown_band(name: str) -> InputError:
     message = (
         f"column {name!r} looks like photometry, but its band is unknown; name it with "
-        f"--band {name}=BAND (one of {', '.join(WAVELENGTHS)}), "
+        f"--band {name}=BAND (one of {EXAMPLES}), "
         f"or ignore it with --band {name}=none"
     )
     if name[0] in "ZY":
@@ -81,8 +81,10 @@ def _spelt_magnitudes(
         return "G", "RP"  # The Gaia archive's colour g_rp, spelt like the band G_RP.
     if len(name) == 1 and _is_coordinate(table, name, with_errors):
         return None
+    if is_band(name) and name in with_errors:
+        return (name,)
     if passband := parse_magnitude(name):
-        is_explicit = name in WAVELENGTHS or passband.survey or "mag" in name.lower()
+        is_explicit = is_band(name) or passband.survey or "mag" in name.lower()
         if is_explicit or name in with_errors or 5 < table.typical_magnitude(name) < 35:
             return (name,)
         return None
@@ -120,7 +122,7 @@ class _Header:
 
     def candidates(self, column: str, part: str) -> list[str]:
         """The bands that ``part``, the whole of a column's name or half a colour's, could mean."""
-        if part in WAVELENGTHS and (part == column or len(part) > 1):
+        if is_band(part) and (part == column or len(part) > 1):
             return [part]
         passband = parse_magnitude(part)
         assert passband is not None

@@ -1,10 +1,12 @@
 """What each command does. Each returns its exit status, and loads only what it needs."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import cmdjax
 from cmdjax.cache import cache_directory
+from cmdjax.errors import InputError
 from cmdjax.results import files
 
 BAD_INPUT = 2
@@ -17,21 +19,59 @@ _DEMO_CLUSTER: dict[str, Any] = {
 
 
 def fit(
-    catalog: Path, output: Path, plots: bool = True, overwrite: bool = False, **options: Any
+    catalog: Path | str | None = None,
+    output: Path | None = None,
+    plots: bool = True,
+    overwrite: bool = False,
+    base9: Path | None = None,
+    **options: Any,
 ) -> int:
-    from rich.console import Console
-
+    if (catalog is None) == (base9 is None):
+        raise InputError("fit needs a catalogue or --base9 FILE, but not both.")
     cmdjax.FitOptions(**options)
-    inputs = catalog, options.get("field_sample"), options.get("completeness")
-    files.require_spared(inputs, (output / name for name in files.RESULT))
-    files.require_writable(output, overwrite)
+    run: Any = base9 and cmdjax.read_base9(base9, **options)
+    output = output or run.output_base.parent
+    names = [*files.RESULT, *(run.file_names if run else ())]
+    inputs = (
+        run.catalog.source if run else catalog,
+        options.get("field_sample"),
+        options.get("completeness"),
+    )
+    files.require_spared(inputs, (output / name for name in names))
+    files.require_writable(output, overwrite, names)
 
     _keep_compiled_code()
-    result = cmdjax.fit(catalog, **options)
+    result = cmdjax.fit(run.catalog, **run.options) if run else cmdjax.fit(catalog, **options)
     result.save(output, plots=plots, overwrite=overwrite)
-    Console().print(result)
-    print(f"Results are in {output}")
-    return 0 if result.converged else _NOT_CONVERGED
+    if run:
+        run.write(result, output, overwrite=overwrite)
+    return _conclude(result, output)
+
+
+def compare(catalog: Path, output: Path, **options: Any) -> int:
+    _keep_compiled_code()
+    return _conclude(cmdjax.compare(catalog, output, **options), output)
+
+
+def pool(catalogs: list[Path], output: Path, **options: Any) -> int:
+    _keep_compiled_code()
+    return _conclude(cmdjax.pool_ifmr(catalogs, output, **options), output)
+
+
+def cite(results: list[Path]) -> int:
+    from cmdjax.results.text import citations
+
+    cited = []
+    for folder in results:
+        if not (summaries := sorted(folder.rglob(files.SUMMARY))):
+            raise InputError(f"There is no result in {folder}.")
+        for path in summaries:
+            try:
+                cited += json.loads(path.read_text())["references"].items()
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                raise InputError(f"{path} is not a summary of a fit: {error!r}") from error
+    print(citations(cited))
+    return 0
 
 
 def batch(catalogs: list[Path], output: Path, **options: Any) -> int:
@@ -66,23 +106,53 @@ def demo(output: Path, overwrite: bool = False) -> int:
 
 
 def list_grids() -> int:
-    from cmdjax.grids import list_sets
+    from cmdjax.grids import parts, sets
 
-    for models in list_sets():
-        state = "built in" if models.built_in else "fetched" if models.available else "not fetched"
-        print(f"{models.name:8}{state:13}{models.description}")
+    print(f"{'--models':18}{'isochrones':13}cooling, atmospheres, IFMR")
+    for name, recipe in sets.SETS.items():
+        print(f"{name:18}{parts.ISOCHRONES[recipe.isochrones].state:13}{', '.join(recipe[1:4])}")
+    for name in sets.imported_names():
+        print(f"{name:17} {'imported':13}{', '.join(sets.SETS['parsec'][1:4])}")
+    for part, (choices, _) in sets.PARTS.items():
+        print(f"\n--{part.replace('_', '-')}")
+        for name, choice in choices.items():
+            is_table = isinstance(choice, parts.Part)
+            about = f"{choice.state:13}{choice.reference}" if is_table else choice[1]
+            print(f"{name:22}{about}".rstrip())
     return 0
 
 
 def fetch_grid(name: str) -> int:
-    from cmdjax.grids import load_tables
+    from cmdjax.grids import load_tables, parts
 
-    grid = load_tables(name).isochrones
+    if part := (parts.COOLING | parts.ATMOSPHERES).get(name):
+        part.load()
+        print(f"{name} is ready.")
+    else:
+        _describe_grid(name, load_tables(name).isochrones)
+    return 0
+
+
+def import_grid(name: str, paths: list[Path], **options: Any) -> int:
+    grid, notes = cmdjax.import_isochrones(name, paths, **options)
+    print(*notes, sep="\n")
+    _describe_grid(name, grid)
+    return 0
+
+
+def _describe_grid(name: str, grid: Any) -> None:
     print(
         f"{name} is ready: log age {grid.log_age[0]:.2f} to {grid.log_age[-1]:.2f}, "
         f"[Fe/H] {grid.feh[0]:.2f} to {grid.feh[-1]:.2f}, bands {' '.join(grid.bands)}"
     )
-    return 0
+
+
+def _conclude(result: Any, output: Path) -> int:
+    from rich.console import Console
+
+    Console(markup=False).print(result if hasattr(result, "__rich__") else repr(result))
+    print(f"Results are in {output}")
+    return 0 if result.converged else _NOT_CONVERGED
 
 
 def _keep_compiled_code() -> None:

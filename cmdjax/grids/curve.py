@@ -62,3 +62,12 @@ class Curve:
 def _shares(steps: Float[np.ndarray, " step"]) -> Float[np.ndarray, " step"]:
     padded = steps + 1e-12
     return padded / padded.sum()
+
+
+def with_lighter_stars(
+    rows: Float[np.ndarray, "row column"], other: Float[np.ndarray, "more column"], mass_column: int
+) -> Float[np.ndarray, "all column"]:
+    """Continue an isochrone that lacks light stars with another's, shifted to join."""
+    lightest, masses = rows[0, mass_column], other[:, mass_column]
+    at_join = np.array([np.interp(lightest, masses, column) for column in other.T])
+    return np.concatenate([other[masses < lightest] + rows[0] - at_join, rows])

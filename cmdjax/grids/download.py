@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from fnmatch import fnmatch
+from importlib.resources import files
 from pathlib import Path
 
 import pooch
@@ -15,8 +17,18 @@ ADDRESS = "https://raw.githubusercontent.com/BayesianStellarEvolution/base-model
 pooch.get_logger().setLevel("WARNING")
 
 
-def fetch(path: str, sha256: str) -> Path:
-    """The cached copy of ``COMMIT/PATH``. ``CMDJAX_GRID_MIRROR`` stands in for the address."""
+def listed(pattern: str) -> dict[str, str]:
+    """The ``COMMIT/PATH`` of each file whose PATH matches, with its SHA-256 checksum."""
+    lines = files("cmdjax.grids").joinpath("base_models.sha256").read_text().splitlines()
+    return {path: sha256 for sha256, path in map(str.split, lines) if fnmatch(path, f"*/{pattern}")}
+
+
+def fetch(pattern: str) -> list[Path]:
+    """Cached copies of those files. ``CMDJAX_GRID_MIRROR`` stands in for the address."""
+    return [_fetch_one(*file) for file in listed(pattern).items()]
+
+
+def _fetch_one(path: str, sha256: str) -> Path:
     mirror = os.environ.get("CMDJAX_GRID_MIRROR")
     source = f"{mirror or ADDRESS}/{path}"
     target = cache_directory() / "downloads" / path

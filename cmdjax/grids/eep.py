@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float, Int
 
+from cmdjax.errors import InputError
 from cmdjax.grids.curve import Curve
 from cmdjax.grids.detail import choose_detail
-from cmdjax.grids.landmarks import Landmarks
+from cmdjax.grids.landmarks import MASSIVE, Landmarks
 from cmdjax.grids.tables import IsochroneGrid, Phase
 
 # From one landmark to the next: the phase, the number of steps, and the weight of mass in them.
@@ -22,6 +23,7 @@ _EVOLVED_STRETCHES = {
 }
 # Fixed masses stay below this share of the mass at the hook.
 _HIGHEST_FIXED_SHARE = 0.88
+TRACK_MASSES = (0.1, 0.12, 0.14, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ def subdivide(masses: Sequence[float], largest_ratio: float) -> Float[np.ndarray
     steps = np.ceil(np.diff(np.log(masses)) / np.log(largest_ratio)).astype(int)
     pieces = map(np.geomspace, masses[:-1], masses[1:], steps + 1, strict=True)
     return np.concatenate([masses[:1], *(piece[1:] for piece in pieces)])
+
+
+def usual_layout(lightest: float) -> MainSequenceLayout:
+    masses = [lightest, *(mass for mass in TRACK_MASSES if mass > 1.01 * lightest)]
+    return MainSequenceLayout(subdivide(masses, 1.07), lower_steps=30, upper_steps=72)
 
 
 def resample(
@@ -83,11 +90,16 @@ def assemble(
     mass = np.reshape([curve.mass for curve in curves], shape)
     log_teff = np.reshape([curve.log_teff for curve in curves], shape)
     magnitudes = np.reshape([curve.magnitudes for curve in curves], (*shape, len(bands)))
-    if not (np.diff(mass[..., -1], axis=1) < 0).all():
-        raise ValueError("The last mass must fall with age: it sets white dwarfs' lifetimes.")
+    last = mass[..., -1]
+    if len(rising := np.argwhere((np.diff(last, axis=1) >= 0) & (last[:, :-1] < MASSIVE))):
+        row, column = rising[0]
+        raise InputError(
+            f"The isochrone of [Fe/H] {feh[row]:g} and log age {log_age[column]:g} ends at no "
+            "higher a mass than the next older one, so it gives no lifetime for white dwarfs."
+        )
 
     # Most clusters that get fitted are older than 20 Myr and not very poor in metals.
-    typical = np.ix_(feh > -0.8, log_age > 7.3)
+    typical = np.ix_(feh >= min(-0.8, feh[-1]), log_age >= min(7.301, log_age[-1]))
     brightness, blue, red = (magnitudes[typical][..., bands.index(band)] for band in diagram)
     points = np.stack([blue - red, brightness], axis=-1).reshape(-1, mass.shape[-1], 2)
     phase = layout.phases()

@@ -15,6 +15,10 @@ _GIANT_LOG_TEFF = 3.55
 _FLASH_DROP = 0.5
 # The share of helium-burning stars still on their way down from the tip, moved to the branch.
 _SETTLING_SHARE = 0.03
+# A smaller retreat down the giant branch is its bump, not the start of helium burning.
+_SMALLEST_RETREAT = 0.25
+# In Msun. No heavier star leaves a white dwarf, and few become red giants.
+MASSIVE = 12.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ def find_hook(curve: Curve, before: int) -> tuple[float, float]:
     log_teff = curve.log_teff[first : before + 1]
     log_luminosity = curve.log_luminosity[first : before + 1]
     cooled = np.maximum.accumulate(log_teff) > log_teff
+    if not cooled.any():
+        return before, before
     turn_off = int(np.argmax(cooled)) - 1
     faint = log_luminosity < log_luminosity[turn_off] + _HIGHEST_HOOK
     # Blue loops turn back too, but only after the star has crossed to the giants.
@@ -61,9 +67,26 @@ def find_hook(curve: Curve, before: int) -> tuple[float, float]:
 def find_giant_tip(curve: Curve, after: float, before: int) -> int:
     """The row from which the curve retreats furthest to the faint and blue."""
     first = int(np.ceil(after))
-    height = (curve.log_luminosity - 5 * curve.log_teff)[first : before + 1]
+    height = _height(curve)[first : before + 1]
     lowest = int(np.argmax(np.maximum.accumulate(height) - height))
     return first + int(height[: lowest + 1].argmax())
+
+
+def landmarks_by_shape(curve: Curve) -> Landmarks:
+    """For a source that labels no phases. It may stop at the giant tip, or reach white dwarfs."""
+    height, end = _height(curve), curve.last
+    if curve.mass[end] < MASSIVE and height[end] < height.max() - 3:
+        end = int(height.argmax())
+    hook = find_hook(curve, end)
+    tip = find_giant_tip(curve, hook[1], end)
+    if height[tip] - height[tip : end + 1].min() < _SMALLEST_RETREAT:
+        return complete_landmarks(curve, hook, end, end, end)
+    return complete_landmarks(curve, hook, tip, curve.part_way(tip, end, 0.92), end)
+
+
+def _height(curve: Curve) -> np.ndarray:
+    """How far up the giant branch each row is."""
+    return curve.log_luminosity - 5 * curve.log_teff
 
 
 def complete_landmarks(

@@ -1,105 +1,143 @@
-"""The named sets of models, and where each one's compiled tables are."""
+"""A set of models: isochrones with a default for each other part, and any swaps."""
 
-import hashlib
-from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
-from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cmdjax.cache import cache_directory
 from cmdjax.errors import InputError
-from cmdjax.grids.storage import read_table, write_table
+from cmdjax.grids import ifmr as relations
+from cmdjax.grids import imf as mass_functions
+from cmdjax.grids import references, white_dwarfs
+from cmdjax.grids.extinction import LAWS, extinction_in
+from cmdjax.grids.parts import ATMOSPHERES, COOLING, ISOCHRONES, Part, stored
+from cmdjax.grids.storage import built_in, contents, digest
 from cmdjax.grids.tables import ExtinctionTable, IsochroneGrid, ModelTables, WhiteDwarfGrid
 
-# Raise this whenever compiling gives different tables, so that no cache serves stale ones.
-COMPILER_VERSION = 2
+
+class _Recipe(NamedTuple):
+    isochrones: str
+    wd_cooling: str = "montreal"
+    wd_atmosphere: str = "montreal"
+    ifmr: str = "cummings-parsec"
+    imf: str = "miller-scalo"
+    extinction: str = "by-temperature"
 
 
-@dataclass(frozen=True)
-class ModelSet:
-    """A set that ``load_tables`` knows. ``available`` means that it loads with no download."""
-
-    name: str
-    description: str
-    built_in: bool
-    available: bool
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    description: str
-    ifmr: str
-    built_in: bool
-
-
-_RECIPES = {
-    "parsec": _Recipe("PARSEC isochrones, Montreal white dwarfs", "cummings-parsec", True),
-    "mist": _Recipe("MIST 2.5 isochrones, Montreal white dwarfs", "cummings-mist", True),
-    "paper": _Recipe(
-        "Girardi isochrones, Wood cooling, Bergeron atmospheres (von Hippel et al. 2006)",
-        "weidemann",
-        False,
-    ),
+SETS = {
+    "parsec": _Recipe("parsec"),
+    "mist": _Recipe("mist", ifmr="cummings-mist"),
+    "paper": _Recipe("girardi", "wood", "bergeron", "weidemann", extinction="constant"),
+    "girardi": _Recipe("girardi", wd_atmosphere="bergeron"),
+    "yale": _Recipe("yale"),
+    "dartmouth": _Recipe("dartmouth"),
 }
-_PARTS = ("isochrones", "white_dwarfs", "extinction")
-# A batch's threads all ask for a new set at once.
-_COMPILING = Lock()
+# Each part's named choices, and what tabulates a user's function in their place.
+PARTS: dict[str, tuple[Mapping[str, Any], Callable[[Any], Any]]] = {
+    "wd_cooling": (COOLING, white_dwarfs.cooling_from_function),
+    "wd_atmosphere": (ATMOSPHERES, white_dwarfs.atmosphere_from_function),
+    "ifmr": (relations.RELATIONS, relations.from_function),
+    "imf": (mass_functions.IMFS, mass_functions.from_function),
+    "extinction": (LAWS, lambda law: law),
+}
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
+_isochrone_digest = lru_cache(maxsize=16)(digest)
 
 
-def list_sets() -> list[ModelSet]:
-    """Every set of models. Nothing is downloaded or loaded."""
-    return [
-        ModelSet(name, recipe.description, recipe.built_in, _is_available(name))
-        for name, recipe in _RECIPES.items()
-    ]
-
-
-@cache
-def load_tables(name: str) -> ModelTables:
+def load_tables(
+    models: str | IsochroneGrid = "parsec",
+    **swaps: Any,
+) -> ModelTables:
     """The tables of one set, downloaded and compiled first if need be. They are read-only.
 
+    Args:
+        models: A set's name, or the result of `cmdjax.tabulate_isochrones`.
+        **swaps: A name or a function for any of wd_cooling, wd_atmosphere, ifmr, imf and
+            extinction.
+
     Raises:
-        InputError: The name is unknown, a download fails or a file's checksum is wrong.
+        InputError: A name is unknown, a download fails or a file's checksum is wrong.
     """
-    if name not in _RECIPES:
-        raise InputError(f"Unknown models {name!r}. Choose from: {', '.join(_RECIPES)}.")
-    with _COMPILING:
-        if not _is_available(name):
-            _compile_paper()
-    content = {part: file.read_bytes() for part, file in _table_files(name).items()}
+    if unknown := swaps.keys() - PARTS.keys():
+        raise TypeError(f"load_tables() has no part {min(unknown)!r}")
+    name = models if isinstance(models, str) else "custom"
+    recipe = SETS.get(name, _Recipe(name))
+    chosen = {part: swaps.get(part) or getattr(recipe, part) for part in PARTS}
+    grid, reference = _isochrones(models)
+    tables, cited = {}, {"method": references.METHOD, "isochrones": reference}
+    for part, choice in chosen.items():
+        tables[part], cited[part] = _load_part(part, choice)
+
+    tabulated = built_in(ExtinctionTable, "extinction")
+    tables["extinction"] = extinction_in(grid.bands, tabulated, tables["extinction"])
+    for part in (part for part, choice in chosen.items() if callable(choice)):
+        _require_finite(part, tables[part])
+    together = chosen["wd_cooling"] == chosen["wd_atmosphere"] == "montreal"
+    hashes = {part: digest(table) for part, table in tables.items()}
     return ModelTables(
         name=name,
-        isochrones=read_table(IsochroneGrid, content["isochrones"]),
-        white_dwarfs=read_table(WhiteDwarfGrid, content["white_dwarfs"]),
-        extinction=read_table(ExtinctionTable, content["extinction"]),
-        ifmr=_RECIPES[name].ifmr,
-        hashes={part: hashlib.sha256(data).hexdigest() for part, data in content.items()},
+        isochrones=grid,
+        cooling=tables["wd_cooling"],
+        atmosphere=tables["wd_atmosphere"],
+        joined=built_in(WhiteDwarfGrid, "montreal") if together else None,
+        extinction=tables["extinction"],
+        ifmr=tables["ifmr"],
+        imf=tables["imf"],
+        parts={"isochrones": recipe.isochrones} | {part: label(x) for part, x in chosen.items()},
+        references={part: reference for part, reference in cited.items() if reference},
+        hashes={"isochrones": _isochrone_digest(grid)} | hashes,
     )
 
 
-def _cached_file(name: str, part: str) -> Path:
-    return cache_directory() / "grids" / f"{name}-v{COMPILER_VERSION}" / f"{part}.npz"
+def label(choice: Any) -> str:
+    """What to call a part: its name, or its function's."""
+    return choice if isinstance(choice, str) else getattr(choice, "__name__", "custom")
 
 
-def _table_files(name: str) -> dict[str, Traversable]:
-    if not _RECIPES[name].built_in:
-        return {part: _cached_file(name, part) for part in _PARTS}
-    stems = (name, "montreal", "extinction")
-    return {
-        part: files("model_grids") / f"{stem}.npz" for part, stem in zip(_PARTS, stems, strict=True)
-    }
+def imported_names() -> list[str]:
+    return sorted(path.stem for path in _imports().glob("*.npz"))
 
 
-def _is_available(name: str) -> bool:
-    return _RECIPES[name].built_in or all(file.is_file() for file in _table_files(name).values())
+def imported_file(name: str) -> Path:
+    if name.lower() in (*SETS, "custom") or not _NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} cannot name imported models. Use letters, digits, dots, hyphens and "
+            f"underscores, and none of {', '.join(SETS)}."
+        )
+    return _imports() / f"{name}.npz"
 
 
-def _compile_paper() -> None:
-    # Imported here because pooch and SciPy take longer to import than a table takes to load.
-    from cmdjax.grids.paper import compile_paper
+def _imports() -> Path:
+    return cache_directory() / "grids" / "imported"
 
-    tables = compile_paper()
-    for index, part in enumerate(_PARTS):
-        write_table(tables[index], _cached_file("paper", part))
+
+def _isochrones(models: Any) -> tuple[IsochroneGrid, str]:
+    if isinstance(models, IsochroneGrid):
+        return models, models.reference
+    if models in SETS:
+        part = ISOCHRONES[SETS[models].isochrones]
+        return part.load(), part.reference
+    if models not in imported_names():
+        choices = ", ".join([*SETS, *imported_names()])
+        raise InputError(f"Unknown models {models!r}. Choose from: {choices}.")
+    return _isochrones(stored(IsochroneGrid, imported_file(models)))
+
+
+def _load_part(part: str, choice: Any) -> tuple[Any, str]:
+    named, tabulate = PARTS[part]
+    if callable(choice):
+        return tabulate(choice), ""
+    if not isinstance(choice, str) or choice not in named:
+        flag = part.replace("_", "-")
+        raise InputError(f"Unknown --{flag} {choice!r}. Choose from: {', '.join(named)}.")
+    found = named[choice]
+    return (found.load(), found.reference) if isinstance(found, Part) else found
+
+
+def _require_finite(part: str, table: Any) -> None:
+    if not all(np.isfinite(x).all() for x in contents(table) if isinstance(x, np.ndarray)):
+        raise InputError(f"The function given as {part} must return finite, physical values.")

@@ -4,8 +4,6 @@ import numpy as np
 from jaxtyping import Float
 from scipy.interpolate import PchipInterpolator
 
-LOG_COOLING_AGE = np.linspace(5.0, 10.26, 264)
-
 
 def pchip_with_tails(
     nodes: Float[np.ndarray, " node"],

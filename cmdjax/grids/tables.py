@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -25,13 +26,14 @@ class Detail(IntEnum):
     FULL = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class IsochroneGrid:
     """Isochrones on shared EEPs. Between two EEPs, magnitudes are linear in initial mass.
 
     ``mass`` is float64 and never falls along an isochrone. It stands still across a jump, such
     as the one from the giant tip to the horizontal branch, so that no star lies there.
-    ``detail`` is the lowest level of detail that uses each point. Ages are evenly spaced.
+    ``detail`` is the lowest level of detail that uses each point. Stars lighter than
+    ``tabulated_from`` are not the source's own, but continued from a neighbouring isochrone.
     """
 
     feh: Float[np.ndarray, " feh"]
@@ -42,9 +44,11 @@ class IsochroneGrid:
     magnitudes: Float[np.ndarray, "feh age eep band"]
     phase: Int[np.ndarray, " eep"]
     detail: Int[np.ndarray, " eep"]
+    tabulated_from: Float[np.ndarray, "feh age"] | None = None
+    reference: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WhiteDwarfGrid:
     """Cooling tracks joined to atmospheres, DA then DB, on evenly spaced axes.
 
@@ -58,7 +62,46 @@ class WhiteDwarfGrid:
     magnitudes: Float[np.ndarray, "2 mass cooling band"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Cooling:
+    """White dwarfs' temperatures, DA then DB, at one carbon fraction or evenly from 0 to 1.
+
+    The source's tracks span ``mass_range``, and end at the ``oldest`` log cooling ages.
+    """
+
+    mass: Float[np.ndarray, " mass"]
+    log_cooling_age: Float[np.ndarray, " cooling"]
+    log_teff: Float[np.ndarray, "carbon 2 mass cooling"]
+    mass_range: Float[np.ndarray, " 2"]
+    oldest: Float[np.ndarray, " mass"]
+
+
+@dataclass(frozen=True, eq=False)
+class Atmosphere:
+    """White dwarfs' absolute magnitudes, DA then DB. The source spans the two ranges."""
+
+    mass: Float[np.ndarray, " mass"]
+    log_teff: Float[np.ndarray, " teff"]
+    bands: tuple[str, ...]
+    magnitudes: Float[np.ndarray, "2 mass teff band"]
+    mass_range: Float[np.ndarray, " 2"]
+    log_teff_range: Float[np.ndarray, "2 2"]
+    log_g: Float[np.ndarray, "2 mass teff 1"] | None = None
+
+
+class Relation(NamedTuple):
+    """Straight lines through (initial, final) masses in Msun, based on data over ``mass_range``.
+
+    One that can be fitted has final masses that are the sum of its ``basis``, each term times the
+    coefficient of that name.
+    """
+
+    knots: Float[np.ndarray, "2 knot"]
+    mass_range: tuple[float, float] = (0.0, np.inf)
+    basis: tuple[tuple[str, Float[np.ndarray, " knot"]], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class ExtinctionTable:
     """A band's extinction is ``ratio * A_V / (1 + saturation * A_V)`` at each temperature."""
 
@@ -68,13 +111,28 @@ class ExtinctionTable:
     saturation: Float[np.ndarray, "teff band"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ModelTables:
-    """One named set of models. ``ifmr`` names its initial-final mass relation."""
+    """One choice of every part. ``imf`` is the log of dN/dm at `cmdjax.grids.imf.LOG_MASS`.
+
+    ``joined`` holds a cooling and an atmosphere that were computed together. Two choices are
+    equal if their ``hashes`` are.
+    """
 
     name: str
     isochrones: IsochroneGrid
-    white_dwarfs: WhiteDwarfGrid
+    cooling: Cooling
+    atmosphere: Atmosphere
+    joined: WhiteDwarfGrid | None
     extinction: ExtinctionTable
-    ifmr: str
+    ifmr: Relation
+    imf: Float[np.ndarray, " log_mass"]
+    parts: dict[str, str]
+    references: dict[str, str]
     hashes: dict[str, str]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ModelTables) and self.hashes == other.hashes
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.hashes.values()))

@@ -23,6 +23,9 @@ class Ingredients:
     own_distances: bool = False
     fitted_correlation: bool = False
     incomplete: bool = False
+    fitted_imf: bool = False
+    # Whether the catalogue says which stars are white dwarfs.
+    labelled: bool = False
 
     @property
     def age_spread(self) -> bool:

@@ -18,6 +18,7 @@ from cmdjax.model.rows import Segments
 from cmdjax.model.stars import Stars
 
 _SOFT_BOUND = 0.2
+_MISLABELLED = -1e12
 
 
 class Chunk(NamedTuple):
@@ -92,6 +93,8 @@ def explain(
             segments.start + jnp.minimum(segments.change, 0) - jnp.asarray(stars.faintest)[:, None]
         )
         log_density -= 0.5 * jnp.square(jnp.maximum(beyond, 0) / _SOFT_BOUND).sum(axis=0)
+    if segments.kind is not None:
+        log_density += jnp.where(segments.kind == jnp.asarray(stars.kind), 0.0, _MISLABELLED)
     if ingredients.model_error:
         as_member += log_bin_weights(parameters)[stars.magnitude_bin]
     if ingredients.field:

@@ -2,11 +2,15 @@
 
 from collections.abc import Container
 
+from cmdjax.grids.ifmr import COEFFICIENTS
 from cmdjax.options import MOST_POPULATIONS
 
 CLUSTER_PARAMETERS = ("log_age", "feh", "modulus", "modulus_v", "a_v")
 SPREAD = "log_age_spread"
 AGE_DIFFERENCE = "log_age_difference"
+WD_AGE, WD_AGE_DIFFERENCE = "wd_log_age", "wd_log_age_difference"
+WD_PHYSICS = (*COEFFICIENTS, "wd_upper_mass", "carbon_fraction")
+PHYSICS = (*WD_PHYSICS, "imf_slope")
 
 
 def of_population(name: str, index: int) -> str:
@@ -27,4 +31,4 @@ _PLAIN = {
     of_population(name, index): name
     for index in range(MOST_POPULATIONS)
     for name in CLUSTER_PARAMETERS
-} | {SPREAD: SPREAD}
+} | {name: name for name in (SPREAD, WD_AGE, *PHYSICS)}

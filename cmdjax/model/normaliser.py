@@ -19,18 +19,23 @@ def catalogued_count(
     segments: Segments, dwarfs: slice, parameters: Parameters, problem: Problem
 ) -> Float[Array, ""]:
     """The stars that are detected, and pass the limits. ``dwarfs`` are the white dwarfs' rows."""
-    selection, count = problem.selection, jnp.zeros(())
+    selection, ingredients, count = problem.selection, problem.ingredients, jnp.zeros(())
     if problem.completeness is not None:
         seen, missed = problem.completeness.listed(segments, selection.measurement)
         # No limit can cut a star that was missed in the limits' own band.
         count, segments = whole_count(missed, parameters, problem), seen
     limits = jnp.asarray(selection.limits)
     count += _count(segments, limits, parameters, problem).sum()
-    if problem.ingredients.field:
-        strays = jax.tree.map(lambda x: x[dwarfs], segments)
-        beyond = jnp.array([limits[1], selection.white_dwarf_limit])
-        blur, weights = _bins(parameters, problem)
-        count += weights[-1] * selected_count(*_along(strays, problem), beyond, blur[-1:])
+    strays = jax.tree.map(lambda x: x[dwarfs], segments)
+    for end, wanted in ((0, ingredients.labelled), (-1, ingredients.labelled or ingredients.field)):
+        if wanted:
+            beyond = jnp.sort(
+                jnp.array([limits[end], jnp.asarray(selection.white_dwarf_limits)[end]])
+            )
+            blur, weights = _bins(parameters, problem)
+            count += weights[end] * selected_count(
+                *_along(strays, problem), beyond, blur[end, None]
+            )
     return count
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy.linalg import block_diag
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import wavelength
 from cmdjax.grids import Phase
 from cmdjax.stellar.interpolation import small_product
 
@@ -47,11 +47,11 @@ def load_calibration(models: str) -> dict[str, list[float]]:
 
 def offset_prior(bands: tuple[str, ...], calibration: dict[str, list[float]]) -> OffsetPrior:
     """A tilt in colour that all bands share, and a smaller error of each band's own."""
-    wavenumber = np.array([1 / WAVELENGTHS[band] for band in bands])
+    wavenumber = np.array([1 / wavelength(band) for band in bands])
     anchor = np.argmin(
         np.abs(1 / wavenumber - _ANCHOR_NM) - [50 * (b in calibration) for b in bands]
     )
-    tilt = (wavenumber - wavenumber[anchor]) / (1 / WAVELENGTHS["G_BP"] - 1 / WAVELENGTHS["G_RP"])
+    tilt = (wavenumber - wavenumber[anchor]) / (1 / wavelength("G_BP") - 1 / wavelength("G_RP"))
     freedom = np.array([CALIBRATED_SD if band in calibration else 1.0 for band in bands])
     covariance = (np.outer(tilt, tilt) + _BAND_SD**2 * np.eye(len(bands))) * np.outer(
         freedom, freedom

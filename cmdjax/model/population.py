@@ -11,8 +11,8 @@ from cmdjax.model.noise import Directions, directions_of
 from cmdjax.model.normaliser import catalogued_count
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
-from cmdjax.model.rows import Segments, white_dwarf_segments
-from cmdjax.model.tracks import Family
+from cmdjax.model.rows import Segments, segment_ends, white_dwarf_segments
+from cmdjax.model.tracks import LIVING, Family
 
 # Stands in for the log of zero, and keeps differences and gradients finite.
 LOG_NOTHING = -1e30
@@ -29,14 +29,10 @@ class Population(NamedTuple):
     parameters: Parameters
 
 
-def populate(
-    families: tuple[Family, Family], parameters: Parameters, problem: Problem
-) -> Population:
+def populate(families: tuple[Family, ...], parameters: Parameters, problem: Problem) -> Population:
     """Cut the tracks into segments, and normalise them over what the catalogue could hold."""
 
-    def normalised(
-        own: Parameters, tracks: tuple[Family, Family]
-    ) -> Float[Array, "segment column"]:
+    def normalised(own: Parameters, tracks: tuple[Family, ...]) -> Float[Array, "segment column"]:
         segments, count = cut_and_count(tracks, own, problem)
         log_density = segments.log_density - jnp.log(count / own.get("share", 1.0))
         return segments._replace(log_density=log_density).packed()
@@ -60,4 +56,7 @@ def cut_and_count(
     if problem.ingredients.own_distances:
         number = jnp.full_like(segments.slope, parameters["population"])
         segments = segments._replace(population=number)
+    if problem.ingredients.labelled:
+        kinds = [jnp.broadcast_to(f.traits.kind, f.log_density.shape) for f in families]
+        segments = segments._replace(kind=jnp.maximum(segment_ends(kinds)[0], float(LIVING)))
     return segments, count

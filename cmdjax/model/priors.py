@@ -85,6 +85,17 @@ class AgePrior(NamedTuple):
         return self.mu + sd * jax.random.normal(for_mean) / jnp.sqrt(self.kappa), sd
 
 
+class JointNormal(NamedTuple):
+    """A prior on the coefficients of the initial-final mass relation."""
+
+    mean: Float[ArrayLike, " coefficient"]
+    whitener: Float[ArrayLike, "coefficient coefficient"]
+
+    def log_density(self, values: Float[Array, " coefficient"]) -> Float[Array, ""]:
+        z = (self.whitener * (values - self.mean)).sum(axis=1)
+        return (jax.scipy.stats.norm.logpdf(z) + jnp.log(jnp.diag(self.whitener))).sum()
+
+
 class Nuisance(NamedTuple):
     """A prior that is normal in the value, its log, or its log odds as a share of ``most``."""
 
@@ -116,7 +127,11 @@ def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
         priors["band_scatter"] = Nuisance("log", (0.005,) * MAGNITUDE_BINS, 0.8)
         priors["grey_scatter"] = Nuisance("logit", (0.06,) * MAGNITUDE_BINS, 0.9, most=0.5)
         priors["a_v_scatter"] = Nuisance("log", 0.04, 0.8)
-        priors["mass_function_steps"] = Nuisance("linear", (0.0,) * (MAGNITUDE_BINS - 1), 0.6)
+        # Steps that are free to follow the counts would leave nothing for a slope to measure.
+        freedom = 0.03 if ingredients.fitted_imf else 0.6
+        priors["mass_function_steps"] = Nuisance("linear", (0.0,) * (MAGNITUDE_BINS - 1), freedom)
+    if ingredients.fitted_imf:
+        priors["imf_tilt"] = Nuisance("linear", 0.0, 1.0)
     if ingredients.scale_errors:
         priors |= {
             f"{name}_error": Nuisance("linear", 0.0, sd) for name, sd in SCALE_ERRORS.items()

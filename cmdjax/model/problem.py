@@ -11,7 +11,7 @@ from cmdjax.grids import Detail, IsochroneGrid
 from cmdjax.model.completeness import Completeness
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.offset import OffsetPrior, giant_share
-from cmdjax.model.priors import AgePrior, Prior
+from cmdjax.model.priors import AgePrior, JointNormal, Prior
 from cmdjax.model.selection import Selection
 from cmdjax.stellar.imf import Pareto
 from cmdjax.stellar.models import Models
@@ -53,7 +53,8 @@ class Resolution:
 @dataclass(frozen=True)
 class Problem:
     """A pytree. ``priors`` has log_age, feh, a_v, and one of modulus and modulus_v; then those of
-    further populations, and any spread in age. ``order`` weighs the key that numbers populations.
+    further populations, any spread in age, the white dwarfs' own age and any physics.
+    ``order`` weighs the key that numbers populations.
     With a spread and model error, stars with masses ``pooled_below`` a limit share one cohort.
     """
 
@@ -66,6 +67,7 @@ class Problem:
     parallax_zero_point: Float[ArrayLike, " 2"]
     ingredients: Ingredients = field(metadata={"static": True})
     age_prior: AgePrior | None = None
+    ifmr_prior: JointNormal | None = None
     pareto: Pareto | None = None
     correlation: Float[ArrayLike, "measurement measurement"] | None = None
     completeness: Completeness | None = None

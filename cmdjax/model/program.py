@@ -1,6 +1,8 @@
 """The model as NumPyro programs: with the masses integrated out, and with one latent for each."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +14,14 @@ from cmdjax.model.cohorts import all_families
 from cmdjax.model.latent import Assignment, place_centred
 from cmdjax.model.likelihood import PairList, all_pairs, listed_pairs
 from cmdjax.model.mixture import log_order, shares
-from cmdjax.model.names import AGE_DIFFERENCE, SPREAD, of_population
+from cmdjax.model.names import (
+    AGE_DIFFERENCE,
+    SPREAD,
+    WD_AGE,
+    WD_AGE_DIFFERENCE,
+    cluster_names,
+    of_population,
+)
 from cmdjax.model.population import populate
 from cmdjax.model.priors import Parameters, nuisance_priors
 from cmdjax.model.problem import Problem
@@ -69,12 +78,20 @@ def sample_parameters(problem: Problem) -> Parameters:
         # Far better known than either age, because the models' own error cancels.
         older = parameters[of_population("log_age", index)] - parameters["log_age"]
         derived[of_population(AGE_DIFFERENCE, index)] = older
+    if WD_AGE in parameters:
+        derived[WD_AGE_DIFFERENCE] = parameters[WD_AGE] - parameters["log_age"]
     parameters |= {name: numpyro.deterministic(name, x) for name, x in derived.items()}
 
+    def flat(names: Iterable[str]) -> Any:
+        return sum(problem.priors[n].distribution().log_prob(parameters[n]) for n in names)
+
     if problem.age_prior is not None:
-        flat = sum(problem.priors[n].distribution().log_prob(parameters[n]) for n in _AGE_SITES)
         conjugate = problem.age_prior.log_density(*(parameters[n] for n in _AGE_SITES))
-        numpyro.factor("age_prior", conjugate - flat)
+        numpyro.factor("age_prior", conjugate - flat(_AGE_SITES))
+    if problem.ifmr_prior is not None:
+        names = cluster_names(problem.models.ifmr_basis)
+        joint = problem.ifmr_prior.log_density(jnp.stack([parameters[n] for n in names]))
+        numpyro.factor("ifmr_prior", joint - flat(names))
     if problem.order is not None:
         numpyro.factor("order", log_order(parameters, problem.order, problem.ingredients))
     return parameters

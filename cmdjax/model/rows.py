@@ -25,6 +25,7 @@ class Segments(NamedTuple):
     log_missed: Array | None
     missed_slope: Array | None
     population: Array | None
+    kind: Array | None
     log_density: Array
     slope: Array
 
@@ -39,7 +40,7 @@ class Segments(NamedTuple):
         drifts = [family.drift.values for family in families if family.drift]
         drift = jnp.add(*segment_ends(drifts)) / 2 if drifts else None
         log_density = first + jnp.log(jnp.concatenate(steps))
-        return cls(start, end - start, drift, None, None, None, log_density, last - first)
+        return cls(start, end - start, drift, None, None, None, None, log_density, last - first)
 
     def packed(self) -> Float[Array, "segment column"]:
         return jnp.column_stack(jax.tree.leaves(self))
@@ -49,11 +50,10 @@ class Segments(NamedTuple):
         """With the measurement as the first axis."""
         columns, missed = jnp.moveaxis(rows, -1, 0), ingredients.incomplete
         present = [True, True, ingredients.age_spread, missed, missed]
-        scalars = 2 + ingredients.own_distances
-        parts = iter(jnp.split(columns[:-scalars], sum(present)))
-        vectors: list = [next(parts) if wanted else None for wanted in present]
-        population = columns[-3] if ingredients.own_distances else None
-        return cls._make([*vectors, population, columns[-2], columns[-1]])
+        labels = [ingredients.own_distances, ingredients.labelled, True, True]
+        scalars = sum(labels)
+        parts = iter([*jnp.split(columns[:-scalars], sum(present)), *columns[-scalars:]])
+        return cls._make([next(parts) if wanted else None for wanted in present + labels])
 
 
 def segment_ends(
@@ -83,5 +83,5 @@ def segment_traits(families: tuple[Family, ...]) -> Float[Array, "end segment tr
 
 
 def white_dwarf_segments(families: tuple[Family, ...]) -> slice:
-    tracks, nodes = np.shape(families[1].log_density)
+    tracks, nodes = np.shape(families[-1].log_density)
     return slice(-tracks * (nodes - 1), None)

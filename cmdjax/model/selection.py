@@ -8,7 +8,7 @@ import numpy as np
 from jax.scipy.special import erf
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import wavelength
 from cmdjax.catalog import Catalog, Limits
 from cmdjax.errors import InputError
 from cmdjax.model.ingredients import Ingredients
@@ -27,8 +27,8 @@ class Selection(NamedTuple):
     """Bright and faint limits on one measured magnitude, and the typical error at each.
 
     ``edges`` divide that range into bins, and ``bin_errors`` is the rms error in each. With model
-    error, each bin has its own scatter, and its own departure from the IMF's count. Strays past
-    the faint limit may be white dwarfs, so those are counted down to ``white_dwarf_limit``.
+    error, each bin has its own scatter, and its own departure from the IMF's count. Stars past
+    the limits may be white dwarfs, so those are counted out to ``white_dwarf_limits``.
     """
 
     measurement: Int[ArrayLike, ""]
@@ -36,7 +36,7 @@ class Selection(NamedTuple):
     errors: Float[ArrayLike, " 2"]
     edges: Float[ArrayLike, " bin+1"]
     bin_errors: Float[ArrayLike, " bin"]
-    white_dwarf_limit: Float[ArrayLike, ""]
+    white_dwarf_limits: Float[ArrayLike, " 2"]
 
     @property
     def column(self) -> int:
@@ -67,12 +67,16 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
         is_magnitude = catalog.projection.sum(axis=1) == 1
         # Among equally complete bands, the nearest to the visual, in which most cuts are made.
         colour = np.abs(
-            catalog.projection @ [WAVELENGTHS[band] for band in catalog.bands] - _VISUAL_NM
+            catalog.projection @ [wavelength(band) for band in catalog.bands] - _VISUAL_NM
         )
         column = np.lexsort((-colour, np.isfinite(catalog.values).sum(axis=0) * is_magnitude))[-1]
     order = np.argsort(catalog.values[:, column])[: np.isfinite(catalog.values[:, column]).sum()]
     values, errors = catalog.values[order, column], catalog.errors[order, column]
 
+    ends = values[:1].tolist() + values[-1:].tolist()
+    if catalog.limits:
+        inside = (values >= catalog.limits.bright) & (values <= catalog.limits.faint)
+        values, errors = values[inside], errors[inside]
     if len(values) < FEWEST_STARS or values[0] == values[-1]:
         raise InputError(
             f"A fit needs {FEWEST_STARS} stars of different brightness in "
@@ -100,7 +104,7 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
         end_errors,
         np.insert(limits, 1, inner),
         bin_errors,
-        np.maximum(limits[1], values[-1]),
+        np.array([min(limits[0], ends[0]), max(limits[1], ends[1])]),
     )
 
 

@@ -11,8 +11,11 @@ from cmdjax.catalog.detections import Detections, filled_column
 from cmdjax.model.completeness import Completeness, log_detection
 from cmdjax.model.field import log_field_density
 from cmdjax.model.selection import Selection
+from cmdjax.model.tracks import LIVING, Kind
 
 _BEYOND_THE_LIMIT, _UNBOUNDED = 0.5, 1e3
+# By `Stage`.
+_KINDS = np.array([np.nan, LIVING, Kind.DA, Kind.DB])
 
 
 class Stars(NamedTuple):
@@ -22,7 +25,7 @@ class Stars(NamedTuple):
     completeness curves, ``missed`` is 1 where a band that has one lost the star, and
     ``log_detected`` is the log chance that the others found it. ``correlated_errors`` are the
     catalogue's own, before any allowance for its faults. If some stars lack the selection's band,
-    ``faintest`` says how faint they can be in it.
+    ``faintest`` says how faint they can be in it. ``kind`` is the catalogue's label, if any.
     """
 
     values: Float[ArrayLike, "measurement star"]
@@ -39,6 +42,7 @@ class Stars(NamedTuple):
     log_detected: Float[ArrayLike, " star"] | None = None
     correlated_errors: Float[ArrayLike, "measurement star"] | None = None
     faintest: Float[ArrayLike, "measurement star"] | None = None
+    kind: Float[ArrayLike, " star"] | None = None
 
     def take(self, index: Int[np.ndarray, "*chunk row"]) -> Stars:
         """Some of the stars, on the host. Leading axes of ``index`` lead in the result."""
@@ -64,6 +68,7 @@ def prepare_stars(catalog: Catalog, selection: Selection, field_sample: Catalog 
         membership=np.ones(len(catalog)) if catalog.membership is None else catalog.membership,
         log_field=log_field_density(catalog, selection, field_sample),
         faintest=_faintest(seen, brightness, selection),
+        kind=None if catalog.stages is None else _KINDS[catalog.stages],
     )
 
 
@@ -75,7 +80,7 @@ def _faintest(
     """The normaliser stops at the limit. Without a bound, a fit could move the whole cluster past
     it, and the stars that lack the band would be ever likelier there."""
     lacking = ~seen.T & (np.arange(seen.shape[1]) == selection.column)[:, None]
-    bound = np.maximum(brightness, selection.white_dwarf_limit) + _BEYOND_THE_LIMIT
+    bound = np.maximum(brightness, np.max(selection.white_dwarf_limits)) + _BEYOND_THE_LIMIT
     return np.where(lacking, bound, _UNBOUNDED) if lacking.any() else None
 
 

@@ -1,5 +1,6 @@
 """A cluster as weighted polylines through the space of its measurements."""
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cmdjax.model.low_mass import smoothed_and_extended, smoothed_steps
+from cmdjax.model.names import WD_AGE
 from cmdjax.model.offset import offset_along
 from cmdjax.model.priors import Parameters
 from cmdjax.model.problem import Problem
@@ -15,6 +17,7 @@ from cmdjax.stellar.imf import log_imf
 from cmdjax.stellar.isochrone import Track, isochrone
 from cmdjax.stellar.models import Cluster
 from cmdjax.stellar.photometry import combined_light, observe
+from cmdjax.stellar.physics import with_physics
 from cmdjax.stellar.white_dwarf import white_dwarfs
 
 # The Pareto law ends at the heaviest star alive.
@@ -29,6 +32,10 @@ class Kind(IntEnum):
     BINARY = 2
     DA = 3
     DB = 4
+
+
+# A catalogue's label for a star that is no white dwarf, whether it has a companion or not.
+LIVING = Kind.BINARY
 
 
 class Traits(NamedTuple):
@@ -70,6 +77,7 @@ def families(
 
     ``masses`` limits the living primaries to a range.
     """
+    problem = replace(problem, models=with_physics(problem.models, parameters))
     cluster, models, resolution = cluster_of(parameters), problem.models, problem.resolution
     living = isochrone(cluster, models)
     if np.size(resolution.eeps) < len(living.mass):
@@ -105,7 +113,9 @@ def _living_family(whole: Track, masses: Any, parameters: Parameters, problem: P
         shares = jnp.concatenate([shares - fraction, fraction * in_bin])
 
     log_density = (
-        log_imf(single.mass) if pareto is None else pareto.log_density(single.mass, whole.mass[-1])
+        log_imf(single.mass, problem.models)
+        if pareto is None
+        else pareto.log_density(single.mass, whole.mass[-1])
     )
     kind = jnp.where(ratios > 0, float(Kind.BINARY), float(Kind.SINGLE))
     absent = jnp.array(jnp.nan)
@@ -114,8 +124,10 @@ def _living_family(whole: Track, masses: Any, parameters: Parameters, problem: P
 
 
 def _white_dwarf_family(
-    last_mass: Float[Array, ""], parameters: Parameters, problem: Problem
+    last_mass: Float[Array, ""] | None, parameters: Parameters, problem: Problem
 ) -> Family:
+    if WD_AGE in parameters:
+        parameters, last_mass = parameters | {"log_age": parameters[WD_AGE]}, None
     cluster, models = cluster_of(parameters), problem.models
     dwarfs = white_dwarfs(cluster, models, last_mass, problem.resolution.white_dwarf_nodes)
     tracks, shares = [dwarfs.da], jnp.ones(1)
@@ -124,7 +136,7 @@ def _white_dwarf_family(
         shares = jnp.stack([1 - parameters["db_fraction"], parameters["db_fraction"]])
 
     values = measure(jnp.stack([observe(t, cluster, models).magnitudes for t in tracks]), problem)
-    log_density = log_imf(dwarfs.da.mass)
+    log_density = log_imf(dwarfs.da.mass, models)
     traits = Traits(
         kind=jnp.array([[Kind.DA], [Kind.DB]], dtype=float)[: len(tracks)],
         mass=dwarfs.da.mass,

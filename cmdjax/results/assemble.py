@@ -13,14 +13,17 @@ from cmdjax.cluster_priors import parameter_ranges
 from cmdjax.model.names import cluster_names
 from cmdjax.model.offset import DWARF_KNOTS, GIANT_KNOTS
 from cmdjax.model.tracks import Kind
+from cmdjax.options import plain_setting
 from cmdjax.preparation import Prepared
 from cmdjax.results import verdict
 from cmdjax.results.drawn_tracks import drawn_tracks
+from cmdjax.results.extrapolation import extrapolated
 from cmdjax.results.fit import FORMAT_VERSION, Fit
 from cmdjax.results.star_table import per_star_draws, star_columns
+from cmdjax.results.white_dwarfs import white_dwarf_group
 from cmdjax.samplers.census_draws import draw_census
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
-from cmdjax.samplers.run import Draws
+from cmdjax.samplers.draws import Draws
 from cmdjax.stellar.models import Cluster
 
 # Stars times draws. Past this, the saved draws are thinned; the summary still uses them all.
@@ -43,7 +46,7 @@ def assemble(
     """Draw every star, and judge the fit. ``counts`` weighs each number of populations."""
     ingredients = prepared.problem.ingredients
     thin = -(-draws.mode.size * len(prepared.fitted) // MOST_STAR_DRAWS)
-    traits = draws.stars(thin, rng)
+    traits, log_likelihood = draws.stars(thin, rng)
     columns = star_columns(traits, ingredients)
     parameters = _with_named_correlations(draws.parameters, prepared.catalog.measurements)
     census = {}
@@ -51,6 +54,10 @@ def assemble(
         census = draw_census(draws.history.point[:, ::thin], traits, draws.chains.space, rng)
 
     statistics = describe_parameters(parameters | census)
+    ids, likely = prepared.catalog.ids[prepared.fitted], np.isfinite(columns["wd_mass"])
+    columns["p_extrapolated"], beyond = extrapolated(traits, statistics, prepared.tables, ids)
+    dwarfs, own_ages = white_dwarf_group(prepared, draws, traits, likely, rng)
+    columns |= own_ages
     findings = [
         *verdict.sampling_findings(draws, statistics, settings["ess"]),
         *verdict.count_findings(counts),
@@ -59,6 +66,8 @@ def assemble(
         *verdict.misfit_findings(
             prepared.problem, prepared.stars, columns["p_member"], draws.check.log_likelihood
         ),
+        *verdict.white_dwarf_findings(prepared.problem, columns["p_wd"]),
+        *beyond,
     ]
     if thin > 1:
         text = (
@@ -74,7 +83,9 @@ def assemble(
         "parameters": statistics,
         "sampler": draws.chains.name,
         "evaluations": int(draws.history.statistics["n_steps"].sum()),
-        "evidence": draws.evidence() if converged else None,
+        "evidence": draws.evidence(settings["evidence"]) if converged else None,
+        "models": prepared.tables.parts,
+        "references": prepared.tables.references,
     }
     if ingredients.age_spread and draws.chains.uses_cohorts:
         summary["age_nodes"] = draws.chains.space.problem.ingredients.age_nodes
@@ -103,10 +114,16 @@ def assemble(
         "observed_data": _observed_data(prepared),
         "stars": xr.Dataset({name: ("star", x) for name, x in star_table.items()}),
         "tracks": drawn_tracks(draws),
+        "white_dwarfs": dwarfs,
     }
+    if log_likelihood is not None:
+        by_star = _by_draw({"stars": (("fitted_star",), log_likelihood)})
+        groups["log_likelihood"] = by_star.assign_coords(
+            fitted_star=np.flatnonzero(prepared.fitted)
+        )
     provenance = {
         "format_version": FORMAT_VERSION,
-        "settings": json.dumps(settings, default=lambda x: np.asarray(x).tolist()),
+        "settings": json.dumps(settings, default=plain_setting),
         "versions": json.dumps({name: version(name) for name in ("cmdjax", "jax", "numpyro")}),
         "grid_hashes": json.dumps(prepared.tables.hashes),
         "thinning": thin,

@@ -9,8 +9,8 @@ import xarray as xr
 
 from cmdjax.model.cohorts import age_nodes
 from cmdjax.model.tracks import Kind, Traits
+from cmdjax.samplers.draws import Draws
 from cmdjax.samplers.predictions import predict_one
-from cmdjax.samplers.run import Draws
 
 _EMPTY_SEGMENT = 25.0
 # Beside the mean age, the cohorts nearest to this many sd are kept.

@@ -18,8 +18,10 @@ SUMMARY = "summary.json"
 POSTERIOR = "posterior.nc"
 STARS = "stars.csv"
 PICTURES = tuple(f"{name}.png" for name in ("cmd", "residuals", "corner", "trace"))
+# Only some fits have the last two.
+ALL_PICTURES = (*PICTURES, "wd_ages.png", "ifmr.png")
 # The summary comes last: a folder that has one holds a whole result.
-RESULT = (POSTERIOR, STARS, *PICTURES, SUMMARY)
+RESULT = (POSTERIOR, STARS, *ALL_PICTURES, SUMMARY)
 _SCRATCH = ".cmdjax-"
 
 # What a spreadsheet would run as a formula. Signed numbers and coordinates are left alone.

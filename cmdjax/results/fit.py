@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
+_ARVIZ_GROUPS = ("posterior", "sample_stats", "log_likelihood", "observed_data")
 
 
 @dataclass(repr=False, eq=False)
@@ -48,10 +49,15 @@ class Fit:
         """Each parameter's mean, sd, q16, q50, q84, ess_bulk and r_hat."""
         return self.summary["parameters"]
 
+    @property
+    def references(self) -> str:
+        """The works to cite for the models that this fit used."""
+        return text.citations(self.summary["references"].items())
+
     @cached_property
     def posterior(self) -> xr.DataTree:
         """The draws, the sampler's statistics and the data, as ArviZ takes them."""
-        standard = {n: self.groups[n] for n in ("posterior", "sample_stats", "observed_data")}
+        standard = {name: self.groups[name] for name in _ARVIZ_GROUPS if name in self.groups}
         return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.provenance), **standard})
 
     @cached_property
@@ -65,13 +71,15 @@ class Fit:
         """The colour-magnitude diagram, with the fitted model."""
         from cmdjax.results import plots
 
-        return plots.cmd(self.groups, self.converged, ax or plots.new_figure("cmd").subplots())
+        return plots.cmd(
+            self.groups, self.converged, ax or plots.new_figure("cmd", self.groups).subplots()
+        )
 
     def plot(self, name: str) -> "Figure":
-        """A new figure: "cmd", "residuals", "corner" or "trace"."""
+        """A new figure: "cmd", "residuals", "corner", "trace", "wd_ages" or "ifmr"."""
         from cmdjax.results import plots
 
-        return plots.draw(name, self.groups, self.converged, plots.new_figure(name))
+        return plots.draw(name, self.groups, self.converged, plots.new_figure(name, self.groups))
 
     def save(
         self, directory: str | PathLike[str], *, plots: bool = True, overwrite: bool = False
@@ -104,7 +112,7 @@ class Fit:
         return text.report(self.summary)
 
     def __repr__(self) -> str:
-        return text.plain_report(self.summary)
+        return text.plain(self)
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -13,41 +13,57 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cmdjax.bands import WAVELENGTHS
 from cmdjax.errors import InputError
-from cmdjax.model.names import SPREAD, of_population
+from cmdjax.grids.ifmr import COEFFICIENTS
+from cmdjax.model.names import SPREAD, WD_AGE, of_population
 from cmdjax.model.tracks import Kind
 from cmdjax.options import MOST_POPULATIONS
-
-Groups = dict[str, xr.Dataset]
+from cmdjax.results import white_dwarf_plots
+from cmdjax.results.diagram import (
+    MODEL,
+    SINGLE,
+    Diagram,
+    Groups,
+    draw_catalogue,
+    scatter_stars,
+    track_lines,
+)
 
 _LABELS = {"log_age": "log age", "feh": "[Fe/H]", "modulus": "$(m-M)_0$", "a_v": "$A_V$"}
 _LABELS |= {
     of_population(name, index): f"{label} ({index + 1})"
     for index in range(1, MOST_POPULATIONS)
     for name, label in _LABELS.items()
-} | {SPREAD: "age spread"}
+} | {SPREAD: "age spread", WD_AGE: "WD log age"}
+_LABELS |= {name: name.replace("ifmr_", "IFMR ").replace("_", " ") for name in COEFFICIENTS}
+_LABELS |= {"wd_upper_mass": "upper mass", "carbon_fraction": "carbon", "imf_slope": "IMF slope"}
 _SIZES = {"cmd": (6.5, 8), "residuals": (8, 4.5), "corner": (7.5, 7.5), "trace": (8, 6.5)}
-_MODEL, _SINGLE, _BINARY, _DWARF, _FIELD = "#d1352b", "#20455e", "#4fa3d1", "#8a4fbf", "#a8a8a8"
-_UNUSED = "#e3c9a0"
-_BY_POPULATION = (_MODEL, "#1b9e62", "#e08a00")
-_INFRARED_NM = 1000
+_SIZES |= {"wd_ages": (7, 4.5), "ifmr": (7, 4.8)}
+_BY_POPULATION = (MODEL, "#1b9e62", "#e08a00")
 # Matplotlib's threads share one parser of mathematical text.
 _DRAWING = Lock()
 
 
-def new_figure(name: str) -> Figure:
+def _available(groups: Groups) -> list[str]:
+    has = {
+        "wd_ages": "age_density" in groups["white_dwarfs"],
+        "ifmr": "ifmr_slope" in groups["posterior"],
+    }
+    return [name for name in _SIZES if has.get(name, True)]
+
+
+def new_figure(name: str, groups: Groups) -> Figure:
     """A figure that pyplot manages, so that a notebook shows it."""
     from matplotlib import pyplot
 
-    if name not in _SIZES:
-        raise InputError(f"There is no plot {name!r}. Choose from: {', '.join(_SIZES)}.")
+    if name not in (names := _available(groups)):
+        raise InputError(f"There is no plot {name!r}. Choose from: {', '.join(names)}.")
     return pyplot.figure(figsize=_SIZES[name], layout="constrained")
 
 
 def save_all(groups: Groups, converged: bool, directory: Path) -> None:
-    for name, size in _SIZES.items():
-        figure = Figure(size)
+    for name in _available(groups):
+        figure = Figure(size := _SIZES[name])
         figure.subplots_adjust(
             left=0.12, right=0.97, bottom=0.12 if size[1] < 5 else 0.08, top=0.93
         )
@@ -59,31 +75,18 @@ def draw(name: str, groups: Groups, converged: bool, figure: Figure) -> Figure:
     if name == "cmd":
         cmd(groups, converged, figure.subplots())
         return figure
-    {"residuals": _residuals, "corner": _corner, "trace": _trace}[name](groups, figure)
+    plots = {"residuals": _residuals, "corner": _corner, "trace": _trace}
+    plots |= {"wd_ages": white_dwarf_plots.ages, "ifmr": white_dwarf_plots.relation}
+    plots[name](groups, figure)
     if not converged:
-        figure.suptitle("NOT CONVERGED", color=_MODEL, weight="bold")
+        figure.suptitle("NOT CONVERGED", color=MODEL, weight="bold")
     return figure
 
 
 def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     """Stars by their likeliest kind, under the model."""
-    project = _Diagram(groups["observed_data"])
-    stars = project.used
-    _scatter(ax, stars[:, 0], stars[:, 1], groups["stars"])
-    unused = project(groups["observed_data"]["value"].values)[np.isnan(stars).any(axis=1)]
-    if np.isfinite(unused).all(axis=1).any():
-        ax.plot(*unused.T, ".", color=_UNUSED, ms=3, mew=0, label="colour not fitted", zorder=0)
-    ax.margins(0.06, 0.04)
-    ax.set(
-        xlim=ax.get_xlim(),
-        ylim=ax.get_ylim()[::-1],
-        xlabel=project.colour,
-        ylabel=project.magnitude,
-    )
-
     tracks = groups["tracks"]
-    lines = project(tracks["fitted"].values)
-    lines[~tracks["populated"].values] = np.nan
+    lines = track_lines(tracks, draw_catalogue(groups, ax))
     for chosen, style in _model_lines(tracks):
         if chosen.any():
             ax.add_collection(LineCollection(list(lines[chosen]), **style))
@@ -94,7 +97,19 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
     if converged:
         ax.set_title(title, fontsize=8.5 if len(values) <= 4 else 7.5)
     else:
-        ax.set_title("NOT CONVERGED", color=_MODEL, weight="bold")
+        ax.set_title("NOT CONVERGED", color=MODEL, weight="bold")
+    return ax
+
+
+def overlay(sets: dict[str, Groups], ax: Axes) -> Axes:
+    """Each set's single stars and DA white dwarfs, over the stars as the first set sees them."""
+    project = draw_catalogue(next(iter(sets.values())), ax)
+    for index, (name, groups) in enumerate(sets.items()):
+        tracks = groups["tracks"]
+        single = np.isin(tracks["kind"], [Kind.SINGLE, Kind.DA]) & (_cohorts(tracks)[1] == 0)
+        style: dict[str, Any] = {"color": f"C{1 + index % 9}", "lw": 1.0, "label": name}
+        ax.add_collection(LineCollection(list(track_lines(tracks, project)[single]), **style))
+    ax.legend(loc="best", frameon=False, fontsize=9, markerscale=1.6)
     return ax
 
 
@@ -118,66 +133,9 @@ def _cohorts(tracks: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(tracks.get("population", ones)), np.asarray(tracks.get("age_sd", 0 * ones))
 
 
-class _Diagram:
-    """Turns measurements into (colour, magnitude)."""
-
-    def __init__(self, observed: xr.Dataset) -> None:
-        names = [str(name) for name in observed["measurement"].values]
-        self.magnitude = observed.attrs["limited"]
-        self._vertical = names.index(self.magnitude)
-        counts = np.isfinite(observed["value"].values).sum(axis=0)
-        common = [names[i] for i in np.flatnonzero(counts >= 0.8 * np.sort(counts)[-2])]
-
-        if colours := [name for name in common if name not in WAVELENGTHS]:
-            self._terms = colours[:1]
-        else:
-            gaia = [name for name in common if name.startswith(("G_BP", "G_RP"))]
-            optical = [name for name in common if WAVELENGTHS[name] < _INFRARED_NM]
-            bands = next(choice for choice in (gaia, optical, common) if len(choice) > 1)
-            self._terms = [
-                min(bands, key=WAVELENGTHS.__getitem__),
-                max(bands, key=WAVELENGTHS.__getitem__),
-            ]
-        self.colour = " - ".join(self._terms)
-        self._columns = [names.index(name) for name in self._terms]
-        self.used = self(observed["value"].where(observed["used"]).values)
-
-    def __call__(self, values: Float[np.ndarray, "*n measurement"]) -> Float[np.ndarray, "*n 2"]:
-        colour = np.subtract.reduce(values[..., self._columns], axis=-1)
-        return np.stack([colour, values[..., self._vertical]], axis=-1)
-
-
-def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, stars: xr.Dataset) -> None:
-    member, binary, dwarf = (stars[name].values for name in ("p_member", "p_binary", "p_wd"))
-    likeliest = np.where(
-        member > 0.5, 1 + np.argmax([member - binary - dwarf, binary, dwarf], axis=0), 0
-    )
-    size = np.clip(90 / len(x) ** 0.5, 1.0, 4.5)
-    styles = (
-        ("field", _FIELD, "x"),
-        ("single", _SINGLE, "o"),
-        ("binary", _BINARY, "o"),
-        ("white dwarf", _DWARF, "D"),
-    )
-    for index, (label, colour, marker) in enumerate(styles):
-        chosen = (likeliest == index) & np.isfinite(member + x + y)
-        if chosen.any():
-            width = 0.8 * (marker == "x")
-            ax.plot(
-                x[chosen],
-                y[chosen],
-                marker,
-                color=colour,
-                ms=size + width,
-                mew=width,
-                label=label,
-                zorder=1,
-            )
-
-
 def _residuals(groups: Groups, figure: Figure) -> None:
     """Colours against the uncorrected main sequence, with the fitted offset."""
-    project, tracks = _Diagram(groups["observed_data"]), groups["tracks"]
+    project, tracks = Diagram(groups["observed_data"]), groups["tracks"]
     number, age_sd = _cohorts(tracks)
     single = (tracks["kind"].values == Kind.SINGLE) & (number == 1) & (age_sd == 0)
     plain, fitted = (
@@ -195,13 +153,13 @@ def _residuals(groups: Groups, figure: Figure) -> None:
 
     stars = project.used
     ax = figure.subplots()
-    _scatter(ax, stars[:, 1], residual(stars), groups["stars"])
+    scatter_stars(ax, stars[:, 1], residual(stars), groups["stars"])
     ax.set(
         xlim=ax.get_xlim(),
         xlabel=project.magnitude,
         ylabel=f"{project.colour}, less the model without offset",
     )
-    ax.plot(fitted[:, 1], residual(fitted), color=_MODEL, label="fitted offset")
+    ax.plot(fitted[:, 1], residual(fitted), color=MODEL, label="fitted offset")
     ax.axhline(0, color="black", lw=0.5)
     misses = np.abs(residual(stars)[groups["stars"]["p_member"].values > 0.5])
     reach = 1.5 * np.quantile(np.append(misses[misses < 1], 0.01), 0.98)
@@ -228,10 +186,10 @@ def _corner(groups: Groups, figure: Figure) -> None:
         for column, (x_label, x) in enumerate(list(draws.items())[: row + 1]):
             ax = figure.add_subplot(grid[row, column])
             if row == column:
-                ax.hist(x, bins=30, color=_SINGLE, histtype="stepfilled")
+                ax.hist(x, bins=30, color=SINGLE, histtype="stepfilled")
                 ax.set_yticks([])
             else:
-                ax.plot(x, y, ".", color=_SINGLE, ms=2.5, mew=0, alpha=0.4)
+                ax.plot(x, y, ".", color=SINGLE, ms=2.5, mew=0, alpha=0.4)
                 ax.yaxis.set_major_locator(MaxNLocator(ticks))
                 ax.set_ylabel(y_label if column == 0 else "", fontsize=size)
             ax.xaxis.set_major_locator(MaxNLocator(ticks))

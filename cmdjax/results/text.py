@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from rich import box
@@ -10,9 +10,16 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from cmdjax.model.names import AGE_DIFFERENCE, cluster_names
+from cmdjax.model.names import AGE_DIFFERENCE, WD_AGE_DIFFERENCE, cluster_names
 
-_ASKED_FOR = (AGE_DIFFERENCE, "share_", "correlation_", "unseen_stars", "total_mass")
+_ASKED_FOR = (
+    AGE_DIFFERENCE,
+    WD_AGE_DIFFERENCE,
+    "share_",
+    "correlation_",
+    "unseen_stars",
+    "total_mass",
+)
 _FRACTIONS = ("binary_fraction", "field_fraction")
 
 
@@ -32,7 +39,7 @@ def report(summary: dict[str, Any]) -> Group:
         if row["r_hat"] is None:
             table.add_row(name, f"{row['mean']:.6g}", "fixed")
             continue
-        decimals = max(1 - math.floor(math.log10(row["sd"])), 0)
+        decimals = _decimals(row["sd"])
         values = (f"{row[key]:.{decimals}f}" for key in ("mean", "sd", "q16", "q84"))
         table.add_row(name, *values, f"{row['ess_bulk']:.0f}", f"{row['r_hat']:.3f}")
 
@@ -50,13 +57,32 @@ def report(summary: dict[str, Any]) -> Group:
     )
 
 
+def with_error(mean: float, sd: float) -> str:
+    if not sd > 0:
+        return "" if math.isnan(mean) else f"{mean:.6g}"
+    return f"{mean:.{_decimals(sd)}f} ± {sd:.{_decimals(sd)}f}"
+
+
+def _decimals(sd: float) -> int:
+    return max(1 - math.floor(math.log10(sd)), 0)
+
+
 def _evidence_line(row: dict[str, Any]) -> Text:
     value = f"{row['log_evidence']:.2f} ± {row['error']:.2f}"
     caveat = "" if row["converged"] else " (not converged, so it may be too low)"
     return Text(f"Log evidence with --populations {row['populations']}: {value}{caveat}")
 
 
-def plain_report(summary: dict[str, Any]) -> str:
+def plain(renderable: Any) -> str:
     page = io.StringIO()
-    Console(file=page, width=100, force_jupyter=False, color_system=None).print(report(summary))
+    Console(file=page, width=100, force_jupyter=False, color_system=None).print(renderable)
     return page.getvalue()
+
+
+def citations(references: Iterable[tuple[str, str]]) -> str:
+    """One line for each work, with the parts that it supplied."""
+    parts: dict[str, dict[str, None]] = {}
+    for part, works in references:
+        for work in works.split("; "):
+            parts.setdefault(work, {})[part.replace("wd_", "white dwarf ")] = None
+    return "\n".join(f"{work} ({', '.join(uses)})" for work, uses in parts.items())

@@ -7,18 +7,14 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import ndtr
 
-from cmdjax.model.names import SPREAD, cluster_names, plain_name
+from cmdjax.model.names import SPREAD, WD_AGE, WD_PHYSICS, cluster_names, plain_name
 from cmdjax.model.problem import Problem
 from cmdjax.model.stars import Stars
 from cmdjax.samplers.chains import PAIR_ERROR_LIMIT
 from cmdjax.samplers.cohort_check import COHORT_ERROR_LIMIT
 from cmdjax.samplers.diagnostics import r_hat
-from cmdjax.samplers.run import (
-    HIDDEN_R_HAT_LIMIT,
-    R_HAT_LIMIT,
-    Draws,
-    hidden_r_hat,
-)
+from cmdjax.samplers.draws import Draws
+from cmdjax.samplers.run import HIDDEN_R_HAT_LIMIT, R_HAT_LIMIT, hidden_r_hat
 
 Statistics = dict[str, dict[str, float | None]]
 
@@ -115,7 +111,7 @@ def edge_findings(
         for edge in edges:
             distance = abs(values.mean() - edge) / values.std()
             if distance < _NEAR_EDGE and np.abs(values - edge).min() < 0.1 * values.std():
-                of_models = edge in ranges[plain_name(name)]
+                of_models = edge in ranges.get(plain_name(name), ())
                 owner = "the models' range" if of_models else "its prior"
                 text = f"The posterior of {name} runs into the edge of {owner}, at {edge:.4g}."
                 findings.append(Finding(text, of_models and distance < _PRESSED_ON_EDGE))
@@ -131,6 +127,13 @@ def _spread_findings(parameters: dict[str, np.ndarray], low: float, high: float)
     )
     text = f"{beyond:.0%} of the ages lie outside the models' range, and are read at its edge."
     return [Finding(text, False)] if beyond > _NOTABLY_OUTSIDE else []
+
+
+def white_dwarf_findings(problem: Problem, p_wd: Float[np.ndarray, " star"]) -> list[Finding]:
+    asked = [n for n in (WD_AGE, *WD_PHYSICS) if n in problem.priors]
+    free = ", ".join(name for name in asked if problem.priors[name].shape != "fixed")
+    text = f"No star is likely to be a white dwarf, so nothing measures {free}."
+    return [Finding(text, False)] if free and p_wd.max() < 0.5 else []
 
 
 def count_findings(counts: Sequence[dict[str, Any]]) -> list[Finding]:

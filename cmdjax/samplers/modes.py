@@ -9,7 +9,7 @@ from jaxtyping import Float
 from scipy.optimize import minimize
 
 from cmdjax.model.likelihood import PairList
-from cmdjax.model.names import plain_name
+from cmdjax.model.names import WD_AGE, plain_name
 from cmdjax.model.problem import Problem
 from cmdjax.parallel import thread_map
 from cmdjax.samplers.density import (
@@ -33,7 +33,11 @@ _MOST_IDLE_ROUNDS = 4
 _SAME_MODE = 2.5
 _WEIGHTLESS = 6.0
 MOST_MODES = 4
-_HOPS = {"log_age": (-0.25, -0.12, 0.12, 0.25), "feh": (-0.2, 0.2)}
+_AGE_HOPS = (-0.25, -0.12, 0.12, 0.25)
+_HOPS = {"log_age": _AGE_HOPS, "feh": (-0.2, 0.2), WD_AGE: _AGE_HOPS}
+# From these a free climb falls straight back, before the others have followed to a new ridge.
+_HELD_HOPS = {"feh": (-0.3, 0.3)}
+_LONGEST_HELD_HOP_SD = 20.0
 _MOST_HOPS = 3
 
 # The log posterior and its gradient, at a point.
@@ -103,7 +107,8 @@ def find_modes(
     modes, starts = [first], list(candidates[1:])
     for _ in range(_MOST_HOPS):
         best = modes[0]
-        modes = _explore([*starts, *_neighbours(best, problem)], modes, terrain, rng)
+        starts += [*_neighbours(best, problem), *_held_neighbours(best, terrain)]
+        modes = _explore(starts, modes, terrain, rng)
         starts = []
         if modes[0].log_peak < best.log_peak + 1:
             break
@@ -135,6 +140,20 @@ def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]
         for hop in _HOPS.get(plain_name(name), ())
         if problem.priors[name].low < mode.centre[index] + hop < problem.priors[name].high
     ]
+
+
+def _held_neighbours(mode: Mode, terrain: _Terrain) -> list[Float[np.ndarray, " dim"]]:
+    """The best points with one loosely known parameter held at a distant value."""
+    problem, starts = terrain.space.problem, []
+    for index, name in enumerate(free_parameters(problem)):
+        prior, sd = problem.priors[name], np.linalg.norm(mode.axes[index])
+        along = mode.axes @ mode.axes[index] / sd
+        across = mode.axes - np.outer(along, mode.axes[index] / sd)
+        for hop in _HELD_HOPS.get(plain_name(name), ()):
+            inside = np.clip(mode.centre[index] + hop, float(prior.low), float(prior.high))
+            if _SAME_MODE < abs(steps := (inside - mode.centre[index]) / sd) < _LONGEST_HELD_HOP_SD:
+                starts.append(Mode(mode.centre + steps * along, across))
+    return thread_map(lambda start: _slide(start, terrain).centre, starts)
 
 
 def _explore(

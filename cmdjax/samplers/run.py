@@ -1,18 +1,14 @@
 """From a problem to draws: search, climb, warm up, then sample until the target is met."""
 
 import time
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from cmdjax.model.names import cluster_names
 from cmdjax.model.problem import on_device
-from cmdjax.model.tracks import Traits
 from cmdjax.options import FitOptions
 from cmdjax.preparation import Prepared
 from cmdjax.progress import Report
-from cmdjax.samplers.bridge import bridged_evidence
 from cmdjax.samplers.chains import CHAINS, PAIR_ERROR_LIMIT, Chains, History, Start, join
 from cmdjax.samplers.cohort_check import (
     COHORT_ERROR_LIMIT,
@@ -23,6 +19,7 @@ from cmdjax.samplers.cohort_check import (
 )
 from cmdjax.samplers.density import parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
+from cmdjax.samplers.draws import Draws
 from cmdjax.samplers.independence import IndependenceChains
 from cmdjax.samplers.joint_nuts import JointNutsChains
 from cmdjax.samplers.jumps import Jumps
@@ -30,11 +27,10 @@ from cmdjax.samplers.metropolis import MetropolisChains
 from cmdjax.samplers.modes import find_modes
 from cmdjax.samplers.nuts import NutsChains
 from cmdjax.samplers.ordering import in_order
-from cmdjax.samplers.pair_check import PairCheck, check_pairs
+from cmdjax.samplers.pair_check import check_pairs
 from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.predictions import POINTS
 from cmdjax.samplers.search import search
-from cmdjax.samplers.star_draws import describe_places, draw_stars
 from cmdjax.samplers.tempering import TemperingChains
 
 R_HAT_LIMIT = 1.01
@@ -56,56 +52,6 @@ _SAMPLERS: dict[str, type[Chains]] = {
         TemperingChains,
     )
 }
-
-
-class Draws(NamedTuple):
-    """The last run after warm-up, the chains that made it, and what is needed to judge it."""
-
-    chains: Chains
-    history: History
-    parameters: dict[str, Float[np.ndarray, "chain draw *shape"]]
-    mode: Int[np.ndarray, "chain draw"]
-    check: PairCheck
-    mixed: bool
-    seconds: float
-    cpu_seconds: float
-    cohort_error: float
-
-    def stars(self, thin: int, rng: np.random.Generator) -> Traits:
-        """Every star, at one draw in ``thin``."""
-        points, space, listing = (
-            self.history.point[:, ::thin],
-            self.chains.space,
-            self.chains.listing,
-        )
-        if self.history.traits is not None:
-            return Traits(*np.moveaxis(self.history.traits[:, ::thin], -1, 0))
-        if listing:
-            return draw_stars(points, space, listing, rng)[0]
-        return describe_places(
-            points, np.asarray(self.history.place)[:, ::thin, : self.chains.finder.count], space
-        )
-
-    def evidence(self, bridge: bool = False) -> dict[str, float] | None:
-        """The log of the marginal likelihood and its error: the sampler's own, or by ``bridge``."""
-        if not (listed := self.chains.evidence() or (bridge and self._bridged())):
-            return None
-        shortfall = self.check.shortfall
-        error = np.hypot(listed[1], shortfall.std() / len(shortfall) ** 0.5)
-        return {"log": listed[0] + float(shortfall.mean()), "error": float(error)}
-
-    def _bridged(self) -> tuple[float, float] | None:
-        chains, history = self.chains, self.history
-        if (listing := chains.listing) is None:
-            return None
-
-        def log_density(point: np.ndarray) -> np.ndarray:
-            return type(chains).gradient(point, chains.space, listing.pairs)[0]
-
-        values = history.statistics["lp"]
-        return bridged_evidence(
-            log_density, history.point, values, self.mode, chains.axes, chains.rng
-        )
 
 
 def find_start(

@@ -10,7 +10,15 @@ import numpy as np
 from jaxtyping import Float
 
 from cmdjax.grids import Detail, ModelTables
-from cmdjax.model.names import CLUSTER_PARAMETERS, SPREAD, cluster_names, of_population, plain_name
+from cmdjax.model.names import (
+    CLUSTER_PARAMETERS,
+    PHYSICS,
+    SPREAD,
+    WD_AGE,
+    cluster_names,
+    of_population,
+    plain_name,
+)
 from cmdjax.model.problem import Problem, Resolution, on_device
 from cmdjax.model.stars import Stars
 from cmdjax.parallel import thread_map
@@ -47,9 +55,10 @@ def search(
 ) -> Float[np.ndarray, "candidate free"]:
     """Promising values of the free cluster parameters, the best first.
 
-    Populations are added one at a time, each with a single age.
+    Populations are added one at a time, each with a single age. Physics is not searched.
     """
     sample, nuisances = subsample(problem, stars, rng)
+    physics = {n: np.asarray(x.centre) for n, x in problem.priors.items() if n in PHYSICS}
     islands: list[Island] = []
     for count in range(1, problem.ingredients.populations + 1):
         rough = _rough(problem, count, tables)
@@ -61,11 +70,12 @@ def search(
         else:
             guesses = with_another_population(islands[0].points[0], fresh, len(names) - age, rng)
         shares = {f"share_{n + 1}": np.asarray(1 / count) for n in range(count) if count > 1}
-        landscape = Landscape(on_device(rough), sample, nuisances | shares)
+        landscape = Landscape(on_device(rough), sample, nuisances | shares | physics)
         islands = _evolved(guesses, bounds, age, landscape, rng)
 
     spread = _FIRST_SPREAD if problem.age_prior is None else problem.age_prior.sigma
-    found = [dict(zip(names, x, strict=False)) | {SPREAD: spread} for x in _best(islands, names)]
+    found = [dict(zip(names, x, strict=False)) for x in _best(islands, names)]
+    found = [x | physics | {SPREAD: spread, WD_AGE: x["log_age"]} for x in found]
     return np.array([[values[name] for name in free_parameters(problem)] for values in found])
 
 

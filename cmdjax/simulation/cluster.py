@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from cmdjax.catalog import Limits
 from cmdjax.errors import InputError
+from cmdjax.options import plain_setting
 from cmdjax.simulation.observer import BATCH, Columns, Observer, lit
 from cmdjax.simulation.options import SimulateOptions
 from cmdjax.stellar.models import Cluster
@@ -73,8 +75,9 @@ def simulate(**options: Any) -> "Table":
 
 
 def _truth(setup: SimulateOptions, members: list[_Batch]) -> dict[str, Any]:
-    given = {name: x for name, x in vars(setup).items() if name not in ("limits", "completeness")}
-    truth = json.loads(json.dumps(given, default=lambda x: np.asarray(x).tolist()))
+    names = [x.name for x in fields(setup) if x.name not in ("limits", "completeness")]
+    given = {name: getattr(setup, name) for name in names} | setup.physics
+    truth = json.loads(json.dumps(given, default=plain_setting))
     truth["a_v"] = truth.pop("av")
     return truth | {
         "modulus": float(setup.modulus_v - setup.av),
@@ -99,12 +102,12 @@ def _limits(observer: Observer) -> Limits:
 
 def _field_cluster(setup: SimulateOptions, rng: np.random.Generator) -> Cluster:
     """Disc stars in front of and behind the cluster."""
-    modulus = setup.modulus_v - setup.av + rng.uniform(-3, 3)
+    modulus, grid = setup.modulus_v - setup.av + rng.uniform(-3, 3), setup.tables.isochrones
     return Cluster(
         *np.array(
             [
-                rng.uniform(8.5, 10),
-                rng.uniform(-0.8, 0.15),
+                np.clip(rng.uniform(8.5, 10), *grid.log_age[[0, -1]]),
+                np.clip(rng.uniform(-0.8, 0.15), *grid.feh[[0, -1]]),
                 modulus,
                 rng.uniform(0, 2 * setup.av + 0.3),
             ]

@@ -11,15 +11,14 @@ from cmdjax.catalog.curves import Curves, curves_for, read_curves
 from cmdjax.catalog.gaia import RELEASES
 from cmdjax.cluster_priors import pareto_law
 from cmdjax.errors import InputError
-from cmdjax.grids import load_tables
 from cmdjax.parallel import device_map
 from cmdjax.simulation.options import SimulateOptions
 from cmdjax.stage import Stage
-from cmdjax.stellar.ifmr import HEAVIEST_PRECURSOR
 from cmdjax.stellar.imf import Pareto, draw_masses
 from cmdjax.stellar.isochrone import isochrone
-from cmdjax.stellar.models import Cluster, Models, load_models
+from cmdjax.stellar.models import WD_UPPER_MASS, Cluster, Models, models_from
 from cmdjax.stellar.photometry import magnitudes
+from cmdjax.stellar.physics import with_physics
 
 Columns = dict[str, np.ndarray]
 
@@ -42,13 +41,13 @@ class Observer(NamedTuple):
 
     @classmethod
     def of(cls, setup: SimulateOptions) -> Observer:
-        tables = load_tables(setup.models)
+        tables = setup.tables
         seen = setup.completeness
         curves = {} if seen is None else curves_for(read_curves(seen), setup.bands)
         given = {} if setup.correlation is None else setup.correlation
         return cls(
             setup,
-            load_models(setup.models, setup.bands),
+            with_physics(models_from(tables, setup.bands), setup.physics),
             tables.isochrones.mass[..., 0].max(),
             pareto_law(setup.pareto, tables),
             np.linalg.cholesky(correlation_matrix(given, setup.bands)),
@@ -67,7 +66,16 @@ class Observer(NamedTuple):
         ratio = rng.uniform(size=count) * (rng.uniform(size=count) < setup.binary_fraction)
         helium = rng.uniform(size=count) < setup.db_fraction
         light, by_a_v, last_mass = jax.device_get(lit(mass, ratio, helium, cluster, self.models))
-        dead = mass > last_mass
+        dead, exists = mass > last_mass, np.ones(count, bool)
+        if is_member and setup.wd_log_age is not None:
+            # Half of the draws go to each age, which keeps only its own kind of star.
+            aged = cluster._replace(log_age=np.float64(setup.wd_log_age))
+            *remnants, last_mass = jax.device_get(lit(mass, ratio, helium, aged, self.models))
+            was_alive, dead = ~dead, np.arange(count) % 2 == 1
+            exists = np.where(dead, mass > last_mass, was_alive)
+            light, by_a_v = np.where(dead[:, None], remnants, [light, by_a_v])
+        exists &= np.isfinite(light).all(axis=1)
+        light = np.where(exists[:, None], light, 0.0)
 
         centre = 10 ** (1 + float(np.asarray(cluster.modulus)) / 5)
         distance = centre * np.exp(rng.normal(0, setup.depth_pc / centre, count))
@@ -88,7 +96,7 @@ class Observer(NamedTuple):
         if setup.age_spread:
             columns["true_log_age"] = np.broadcast_to(cluster.log_age, count)
         odds = np.where(dead, setup.wd_abundance, 1.0) / max(setup.wd_abundance, 1.0)
-        kept = rng.spawn(1)[0].uniform(size=count) < odds
+        kept = exists & (rng.spawn(1)[0].uniform(size=count) < odds)
         return {name: x[kept] for name, x in columns.items()}
 
     def present_mass(self, stars: Columns) -> Float[np.ndarray, " star"]:
@@ -102,7 +110,8 @@ class Observer(NamedTuple):
 
     def _masses(self, cluster: Cluster, count: int, pareto: Pareto | None) -> np.ndarray:
         if pareto is None:
-            return draw_masses(count, self.lightest, HEAVIEST_PRECURSOR, self.rng)
+            upper = max(WD_UPPER_MASS, self.setup.wd_upper_mass or 0)
+            return draw_masses(count, self.lightest, upper, self.models, self.rng)
         heaviest = self.heaviest_alive(cluster, count)
         if heaviest.min() <= pareto.lightest:
             raise InputError(

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from cmdjax.catalog.table import MAX_STARS
-from cmdjax.cluster_priors import parameter_ranges
+from cmdjax.cluster_priors import PHYSICS_RANGES, parameter_ranges, require_carbon
 from cmdjax.errors import InputError
-from cmdjax.grids import load_tables
+from cmdjax.grids import ModelTables, load_tables
 from cmdjax.model.names import SPREAD
-from cmdjax.options import require_pareto, require_seed
+from cmdjax.options import parts_of, require_pareto, require_parts, require_seed
 from cmdjax.stellar.models import Cluster
 
 _OF_A_POPULATION = ("share", "log_age", "feh", "modulus_v", "av")
@@ -24,6 +25,10 @@ class SimulateOptions:
 
     Attributes:
         stars: How many rows the catalogue has, field stars included.
+        models, wd_cooling, wd_atmosphere, ifmr, imf, extinction: As in `cmdjax.FitOptions`.
+        wd_log_age: The white dwarfs' age, where it is to differ from the turn-off's.
+        wd_upper_mass, carbon, imf_slope: Values for the physics that a fit can free.
+        ifmr_coefficients: Those of ``ifmr`` linear, broken or quadratic.
         snr, snr_magnitude, max_snr: In each band, S/N is ``snr`` at that magnitude and rises
             as the root of the flux, up to ``max_snr``.
         limits: (band, bright, faint), on observed magnitudes. By default, V or else the first
@@ -48,7 +53,17 @@ class SimulateOptions:
     modulus_v: float
     av: float
     bands: Sequence[str] = ("B", "V", "I")
-    models: str = "parsec"
+    models: Any = "parsec"
+    wd_cooling: Any = None
+    wd_atmosphere: Any = None
+    ifmr: Any = None
+    imf: Any = None
+    extinction: Any = None
+    wd_log_age: float | None = None
+    wd_upper_mass: float | None = None
+    carbon: float | None = None
+    imf_slope: float | None = None
+    ifmr_coefficients: Sequence[float] | None = None
     seed: int = 0
     snr: float = 15.0
     snr_magnitude: float = 27.0
@@ -75,7 +90,9 @@ class SimulateOptions:
             raise InputError(f"populations needs a list of mappings; got {self.populations!r}.")
         if not isinstance(self.stars, Integral):
             raise InputError(f"--stars needs a whole number; got {self.stars!r}.")
-        ranges = parameter_ranges(load_tables(self.models))
+        require_parts(self)
+        ranges = parameter_ranges(self.tables) | PHYSICS_RANGES
+        ranges["carbon"] = ranges.pop("carbon_fraction")
         ranges["age_spread"] = ranges.pop(SPREAD)
         ranges |= {"av": ranges.pop("a_v"), "stars": (1, MAX_STARS), "snr_magnitude": (-10, 50)}
         ranges |= dict.fromkeys(("snr", "max_snr"), (1, 1e5)) | {"wd_abundance": (0, 1e4)}
@@ -94,12 +111,35 @@ class SimulateOptions:
             or len(self.bands) < 2
         ):
             raise InputError(f"--bands needs two or more different bands; got {self.bands!r}.")
+        if self.wd_log_age is not None and (self.age_spread or self.populations):
+            raise InputError("--wd-log-age needs one population, with no --age-spread.")
         if self.limits and (
             self.limits[0] not in self.bands or not self.limits[1] < self.limits[2]
         ):
             raise InputError(
                 "--limits needs one of --bands, its bright limit, then its faint limit."
             )
+
+    @cached_property
+    def tables(self) -> ModelTables:
+        return load_tables(**parts_of(self))
+
+    @property
+    def physics(self) -> dict[str, float]:
+        """By the names that a fit gives them."""
+        given = {"wd_upper_mass": self.wd_upper_mass, "imf_slope": self.imf_slope}
+        if self.carbon is not None:
+            require_carbon(self.tables)
+            given["carbon_fraction"] = self.carbon
+        if self.ifmr_coefficients is not None:
+            names = [name for name, _ in self.tables.ifmr.basis]
+            if np.shape(self.ifmr_coefficients) != (len(names),):
+                raise InputError(
+                    "--ifmr-coefficients needs two for --ifmr linear, or three for broken or "
+                    f"quadratic; got {self.ifmr_coefficients!r}."
+                )
+            given |= dict(zip(names, self.ifmr_coefficients, strict=True))
+        return {name: float(x) for name, x in given.items() if x is not None}
 
     @property
     def cluster(self) -> Cluster:

@@ -5,24 +5,26 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
-from scipy.special import ndtr, ndtri
 
-# Miller and Scalo 1979: normal in log10(mass)
-LOG_MASS_MEAN = -1.02
-LOG_MASS_SD = 0.67729
+from cmdjax.grids.imf import LOG_MASS
+from cmdjax.stellar.interpolation import Axis, between
+from cmdjax.stellar.models import Models
 
 
-def log_imf(mass: Float[ArrayLike, "*n"]) -> Float[Array, "*n"]:
+def log_imf(mass: Float[ArrayLike, "*n"], models: Models) -> Float[Array, "*n"]:
     """The log of dN/dm, up to a constant."""
-    return -0.5 * ((jnp.log10(mass) - LOG_MASS_MEAN) / LOG_MASS_SD) ** 2 - jnp.log(mass)
+    place = Axis.of(LOG_MASS).locate(jnp.log10(mass), len(LOG_MASS))
+    return between(models.imf[:, None], *place)[..., 0]
 
 
 def draw_masses(
-    count: int, lightest: float, heaviest: float, rng: np.random.Generator
+    count: int, lightest: float, heaviest: float, models: Models, rng: np.random.Generator
 ) -> Float[np.ndarray, " count"]:
     """Masses from the IMF, between two limits."""
-    above = ndtr((LOG_MASS_MEAN - np.log10([heaviest, lightest])) / LOG_MASS_SD)
-    return 10 ** (LOG_MASS_MEAN - LOG_MASS_SD * ndtri(rng.uniform(above[0], above[1], count)))
+    falling = np.linspace(np.log10(heaviest), np.log10(lightest), 4000)
+    density = np.exp(np.interp(falling, LOG_MASS, np.asarray(models.imf, float))) * 10**falling
+    above = np.cumulative_sum(density[1:] + density[:-1], include_initial=True)
+    return 10 ** np.interp(rng.uniform(0, above[-1], count), above, falling)
 
 
 class Pareto(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import interpax
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 # Past this, bisection is faster.
@@ -16,6 +17,10 @@ class Axis(NamedTuple):
 
     start: Float[ArrayLike, ""]
     step: Float[ArrayLike, ""]
+
+    @classmethod
+    def of(cls, nodes: Float[np.ndarray, " node"]) -> Axis:
+        return cls(nodes[0], (nodes[-1] - nodes[0]) / (len(nodes) - 1))
 
     def locate(
         self, x: Float[ArrayLike, "*n"], size: int

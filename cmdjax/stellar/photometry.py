@@ -4,7 +4,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from cmdjax.stellar.ifmr import HEAVIEST_PRECURSOR
 from cmdjax.stellar.interpolation import between
 from cmdjax.stellar.isochrone import Track, isochrone
 from cmdjax.stellar.models import Cluster, Models
@@ -67,7 +66,7 @@ def magnitudes(
         observe(track, cluster, models).at(jnp.maximum(mass, track.mass[0])) for track in dwarfs[:2]
     )
     dead = jnp.where(jnp.asarray(helium_atmosphere)[..., None], db, da)
-    dead = jnp.where(mass[..., None] > HEAVIEST_PRECURSOR, jnp.inf, dead)
+    dead = jnp.where(mass[..., None] > models.wd_upper_mass, jnp.inf, dead)
 
     inside = _within(cluster.log_age, models.log_age) & _within(cluster.feh, models.feh)
     return jnp.where(inside, jnp.where(mass[..., None] <= living.mass[-1], alive, dead), jnp.nan)

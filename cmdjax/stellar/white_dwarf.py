@@ -1,14 +1,13 @@
 """White dwarfs: precursor lifetime, initial-final mass relation, cooling and atmosphere."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
-from cmdjax.stellar.ifmr import HEAVIEST_PRECURSOR
-from cmdjax.stellar.interpolation import between, hermite_weights, locate
+from cmdjax.stellar.interpolation import Axis, between, hermite_weights, locate
 from cmdjax.stellar.isochrone import SMALLEST_MASS_STEP, Track
 from cmdjax.stellar.models import Cluster, Models
 
@@ -30,21 +29,24 @@ class WhiteDwarfs(NamedTuple):
 
 
 def white_dwarfs(
-    cluster: Cluster, models: Models, last_mass: Float[Array, ""], nodes: int = FULL_NODES
+    cluster: Cluster, models: Models, last_mass: Float[Array, ""] | None, nodes: int = FULL_NODES
 ) -> WhiteDwarfs:
-    """Absolute magnitudes of the stars heavier than the isochrone's ``last_mass``."""
+    """Absolute magnitudes of the stars heavier than the isochrone's ``last_mass``.
+
+    Without one, the sequence starts at the mass whose lifetime is the cluster's age.
+    """
     last_masses = _log_last_masses(cluster, models)
     log_age = jnp.asarray(cluster.log_age)
-    longest_lead = log_age - _log_lifetime(HEAVIEST_PRECURSOR, last_masses, models)
+    longest_lead = log_age - _log_lifetime(models.wd_upper_mass, last_masses, models)
 
     # Nodes crowd at the start, where a little more mass means much more cooling.
     even = jnp.asarray(np.linspace(0.0, 1.0, nodes))
     lead = (0.99 * even**4 + 0.01 * even) * jnp.maximum(longest_lead, _SHORTEST_SEQUENCE)
     # Ages count from the cluster's own, so that float32 resolves the smallest leads.
     log_mass = _log_mass_with_lifetime(-lead, last_masses, models.log_age - log_age)
-    mass = last_mass * 10 ** (log_mass - log_mass[0])
+    mass = 10**log_mass if last_mass is None else last_mass * 10 ** (log_mass - log_mass[0])
     # The longest lead is only interpolated, so stretch the sequence to end exactly at the limit.
-    mass *= jnp.where(longest_lead > 0, HEAVIEST_PRECURSOR / mass[-1], 1.0) ** (lead / lead[-1])
+    mass *= jnp.where(longest_lead > 0, models.wd_upper_mass / mass[-1], 1.0) ** (lead / lead[-1])
     mass_step = jnp.maximum(jnp.where(longest_lead > 0, jnp.diff(mass), 0), SMALLEST_MASS_STEP)
 
     newborn = 10 ** (models.white_dwarf_cooling.start - log_age)
@@ -65,10 +67,10 @@ def _log_last_masses(cluster: Cluster, models: Models) -> Float[Array, "age 2"]:
 
 
 def _log_lifetime(
-    mass: float, last_masses: Float[Array, "age 2"], models: Models
+    mass: Float[ArrayLike, ""], last_masses: Float[Array, "age 2"], models: Models
 ) -> Float[Array, ""]:
-    cell, t, _ = locate(-last_masses[:, 0], -np.log10(mass))
-    beyond = models.log_age[0] - _LIFETIME_EXPONENT * (np.log10(mass) - last_masses[0, 0])
+    cell, t, _ = locate(-last_masses[:, 0], -jnp.log10(mass))
+    beyond = models.log_age[0] - _LIFETIME_EXPONENT * (jnp.log10(mass) - last_masses[0, 0])
     return jnp.where(t < 0, beyond, between(models.log_age[:, None], cell, t)[0])
 
 
@@ -85,9 +87,17 @@ def _log_mass_with_lifetime(
 def _cool(
     final_mass: Float[Array, " node"], log_cooling_age: Float[Array, " node"], models: Models
 ) -> Float[Array, "node 2 channel"]:
-    masses, ages = models.white_dwarfs.shape[:2]
+    carbons, masses, ages = models.white_dwarfs.shape[:3]
     mass_cell, in_mass = models.white_dwarf_mass.locate(final_mass, masses)
     age_cell, in_age = models.white_dwarf_cooling.locate(log_cooling_age, ages)
-    rows = models.white_dwarfs.reshape(masses * ages, -1)
-    lighter, heavier = (between(rows, (mass_cell + up) * ages + age_cell, in_age) for up in (0, 1))
-    return (lighter + in_mass[:, None] * (heavier - lighter)).reshape(len(final_mass), 2, -1)
+    rows = models.white_dwarfs.reshape(carbons * masses * ages, -1)
+
+    def at_carbon(node: Any) -> Float[Array, "node 2 channel"]:
+        first = (node * masses + mass_cell) * ages + age_cell
+        lighter, heavier = (between(rows, first + up * ages, in_age) for up in (0, 1))
+        return (lighter + in_mass[:, None] * (heavier - lighter)).reshape(len(final_mass), 2, -1)
+
+    if carbons == 1:
+        return at_carbon(0)
+    cell, t = Axis(0.0, 1 / (carbons - 1)).locate(models.carbon_fraction, carbons)
+    return (1 - t) * at_carbon(cell) + t * at_carbon(cell + 1)

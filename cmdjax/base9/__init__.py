@@ -1,0 +1,1 @@
+"""A way in for BASE-9's users: its settings and photometry in, its layouts out."""

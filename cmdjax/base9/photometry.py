@@ -1,0 +1,58 @@
+"""A ``.phot`` file, read by position as BASE-9 reads it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from cmdjax.bands import NEAREST_2MASS
+from cmdjax.base9.settings import Settings
+from cmdjax.catalog import Catalog, Limits
+from cmdjax.catalog.catalog import Stage
+from cmdjax.catalog.formats import load_table
+from cmdjax.catalog.photometry import read_values
+from cmdjax.errors import InputError
+from cmdjax.grids.band_names import base9_band
+from cmdjax.options import FitOptions
+from cmdjax.preparation import read_with
+
+_STAGES = {1: Stage.LIVING, 3: Stage.DA, 31: Stage.DA, 32: Stage.DB}
+_LAST_COLUMNS = ("mass1", "massRatio", "stage", "CMprior", "useDBI")
+
+
+def read_photometry(settings: Settings, options: FitOptions, known: Sequence[str]) -> Catalog:
+    """With its stages and the file's magnitude cuts. ``known`` are the models' bands."""
+    path = settings.path.parent / Path(settings.text("files.photFile")).expanduser()
+    table = load_table(path)
+    filters = list(takewhile(lambda name: not name.startswith("sig"), table.names[1:]))
+    names = ["id", *filters, *(f"sig{name}" for name in filters), *_LAST_COLUMNS]
+    if len(table.names) != len(names):
+        raise InputError(
+            f"{path} should have the columns id, the filters, their sigmas, "
+            f"{', '.join(_LAST_COLUMNS)}; it has {', '.join(table.names)}."
+        )
+    table = replace(table, names=names)
+    bands = {name: band for name in filters if (band := _band(name, known))} | dict(options.bands)
+    measured = table.without([name for name in _LAST_COLUMNS if name != "CMprior"])
+    catalog = read_with(measured, replace(options, bands=bands))
+    stages = np.array([_STAGES.get(code, Stage.OTHER) for code in table.numbers("stage")])
+
+    bright, faint = (settings.number(f"cluster.{end}Mag") for end in ("min", "max"))
+    if (index := settings.number("cluster.index")) not in range(len(filters)):
+        raise settings.refusal("cluster.index", f"the filters count from 0 to {len(filters) - 1}")
+    column = filters[int(index)]
+    values = np.where(table.numbers(f"sig{column}") < 0, np.nan, read_values(table, column, ("V",)))
+    living, limits = values[stages == Stage.LIVING], None
+    if ((living < bright) | (living > faint)).any():
+        ends = max(bright, np.nanmin(values)), min(faint, np.nanmax(values))
+        limits = Limits(bands.get(column, column), *map(float, ends))
+    return replace(catalog, stages=stages, limits=limits, source=str(path))
+
+
+def _band(name: str, known: Sequence[str]) -> str | None:
+    """BASE-9's J, H and K mean whichever of the two infrared systems the models have."""
+    band = base9_band(name)
+    twins = [pair for pair in NEAREST_2MASS.items() if band in pair]
+    return next((x for x in (band, *(twins[0] if twins else ())) if x in known), band)
