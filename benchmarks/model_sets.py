@@ -95,9 +95,8 @@ def choice(out):
         evidence, loo = (
             np.ma.filled(result.table[x], np.nan) for x in ("log_evidence", "elpd_difference")
         )
-        print(
-            f"| {models} | {result.best} | {(evidence - np.nanmax(evidence)).round(1)} | {loo.round(1)} |"
-        )
+        behind = evidence - np.nanmax(evidence)
+        print(f"| {models} | {result.best} | {behind.round(1)} | {loo.round(1)} |")
 
 
 def imported_parsec(out):

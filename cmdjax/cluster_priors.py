@@ -1,6 +1,6 @@
 """The priors on the cluster's parameters, from the options and the models' range."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from cmdjax.options import GAUSSIAN_PRIORS, FitOptions
 from cmdjax.stellar.imf import Pareto
 
 MODULUS_RANGE = (0.0, 25.0)
+# A Gaussian prior may reach below zero, for catalogues of absolute magnitudes.
+_LEAST_MODULUS = -5.0
 A_V_RANGE = (0.0, 10.0)
 WIDEST_SPREAD = 0.6
 PHYSICS_RANGES = {
@@ -20,7 +22,6 @@ PHYSICS_RANGES = {
     "carbon_fraction": (0.0, 1.0),
     "imf_slope": (-2.0, 7.0),
 }
-_WD_AGE_RANGE = (7.5, 10.25)
 # In sd of the prior.
 _IFMR_REACH = 10.0
 _FEH_WIDTH = 0.15
@@ -46,8 +47,7 @@ def cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]
     elif options.age_spread:
         further[SPREAD] = Prior("normal", 0.0, WIDEST_SPREAD, 0.0, _SPREAD_WIDTH)
     if options.wd_age:
-        age = first["log_age"]
-        further[WD_AGE] = age if age.shape != "fixed" else Prior("uniform", *_WD_AGE_RANGE)
+        further[WD_AGE] = _white_dwarf_age(first["log_age"], tables)
     given = {name: getattr(options, option) for option, name in GAUSSIAN_PRIORS.items()}
     for name, limits in PHYSICS_RANGES.items():
         if given[name] is not None:
@@ -59,6 +59,18 @@ def cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]
         for (name, _), mean, sd in zip(tables.ifmr.basis, np.asarray(ifmr.mean), sds, strict=True):
             further[name] = Prior("uniform", mean - _IFMR_REACH * sd, mean + _IFMR_REACH * sd, mean)
     return first | further
+
+
+def _white_dwarf_age(turn_off: Prior, tables: ModelTables) -> Prior:
+    """Flat, so that what is believed of the turn-off's age does not close the gap between them."""
+    low, high = (
+        parameter_ranges(tables)[WD_AGE]
+        if turn_off.shape == "fixed"
+        else (turn_off.low, turn_off.high)
+    )
+    if low == high:
+        raise InputError(f"--wd-age needs a range of ages, but the {tables.name} models have one.")
+    return Prior("uniform", low, high)
 
 
 def require_carbon(tables: ModelTables) -> None:
@@ -76,12 +88,16 @@ def ifmr_prior(options: FitOptions, tables: ModelTables) -> JointNormal | None:
             raise InputError("--ifmr-prior needs --ifmr linear, broken or quadratic.")
         return None
     try:
-        defaults = np.transpose([COEFFICIENTS[name] for name in names])
-        mean, spread = (np.asarray(x, float) for x in (defaults if given is None else given))
-        root = np.linalg.cholesky(spread if spread.ndim == 2 else np.diag(spread * abs(spread)))
+        if isinstance(given, Mapping):
+            mean, covariance = (np.asarray(given[x], float) for x in ("mean", "covariance"))
+        else:
+            pairs = [COEFFICIENTS[name] for name in names] if given is None else given
+            mean, sd = np.asarray(pairs, float).reshape(len(names), 2).T
+            covariance = np.diag(sd * abs(sd))
+        root = np.linalg.cholesky(covariance)
         if not (mean.shape == root.shape[1:] == (len(names),) and np.isfinite(root + mean).all()):
             raise ValueError
-    except (TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"--ifmr-prior needs a mean and an sd above 0 for each of {', '.join(names)}."
         ) from error
@@ -140,7 +156,9 @@ def _first_population(options: FitOptions, tables: ModelTables) -> dict[str, Pri
         priors["modulus"] = Prior("uniform", *MODULUS_RANGE)
     for option, name in GAUSSIAN_PRIORS.items():
         if name in ranges and (given := getattr(options, option)) is not None:
-            priors[name] = _gaussian(name, given, ranges[name], owner)
+            low, high = ranges[name]
+            limits = _LEAST_MODULUS if name.startswith("modulus") else low, high
+            priors[name] = _gaussian(name, given, limits, owner)
     return {
         name: x if x.high - x.low > _NARROWEST_PRIOR else Prior("fixed", x.low, x.low, x.low)
         for name, x in priors.items()

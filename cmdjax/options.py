@@ -34,7 +34,8 @@ class FitOptions:
         log_age_prior: A Gaussian prior within that range, as (mean, sd).
         wd_age: Whether the white dwarfs have an age of their own.
         wd_upper_mass, carbon, imf_slope: Gaussian priors on physics that is otherwise fixed.
-        ifmr_prior: For a fitted relation, its coefficients' means, then their sds or covariance.
+        ifmr_prior: For a fitted relation, each coefficient's (mean, sd); or a mapping with
+            their ``mean`` and ``covariance``.
         limits: The catalogue's selection, as (band, bright, faint).
         binaries, field, model_error: Ingredients of the model. ``ideal`` drops all three.
         parallaxes: Whether to use the catalogue's parallaxes, if it has any.
@@ -170,7 +171,7 @@ def require_parts(options: Any) -> None:
 def plain_setting(value: Any) -> Any:
     """For JSON. A part that has no name is told apart by its hash, which is saved beside this."""
     if callable(value) or hasattr(value, "magnitudes"):
-        return getattr(value, "__name__", "custom")
+        return getattr(value, "__name__", None) or getattr(value, "name", None) or "custom"
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
 

@@ -68,6 +68,8 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
     trusted = allow_for_gaia_faults(members) if model_error else members
     selection, priors = describe_selection(trusted, ingredients), cluster_priors(options, tables)
     catalog = replace(catalog, notes=(*trusted.notes, *_notes_on_models(tables, members, priors)))
+    if lacking(tables.atmosphere, catalog.bands):
+        priors.pop("wd_upper_mass", None)
     stars = prepare_stars(trusted, selection, sample)
     completeness = correlation = None
     if detections is not None:
@@ -88,7 +90,7 @@ def prepare(source: Any, options: FitOptions) -> Prepared:
         projection=catalog.projection.astype(float),
         selection=selection,
         priors=priors,
-        offset_prior=offset_prior(catalog.bands, load_calibration(tables.name)),
+        offset_prior=offset_prior(catalog.bands, load_calibration(tables.calibration)),
         parallax_zero_point=np.array(members.parallaxes[2:] if members.parallaxes else (0.0, 0.0)),
         ingredients=ingredients,
         age_prior=age_prior(options, priors["log_age"]),
@@ -139,7 +141,9 @@ def _notes_on_models(tables: ModelTables, members: Catalog, priors: dict[str, Pr
             "Choose others with --wd-atmosphere, or ignore a column with --band COLUMN=none."
         )
         labelled = members.stages is not None and (members.stages >= Stage.DA).any()
-        if labelled or priors.keys() & {WD_AGE, *WD_PHYSICS}:
+        if labelled or any(
+            priors[n].shape != "fixed" for n in priors.keys() & {WD_AGE, *WD_PHYSICS}
+        ):
             raise InputError(f"This fit needs white dwarfs, but {lack}")
         notes.append(f"White dwarfs are not modelled, because {lack}")
     return notes

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import BUILT_IN
 from cmdjax.catalog import Limits, read_catalog
 from cmdjax.errors import InputError
 
@@ -110,15 +110,21 @@ def test_errors_not_named_after_the_whole_column(names, bands):
 
 
 @seeded
-@given(st.lists(st.sampled_from(list(WAVELENGTHS)), min_size=2, unique=True), st.randoms())
+@given(st.lists(st.sampled_from(list(BUILT_IN)), min_size=2, unique=True), st.randoms())
 def test_exact_names_win_in_any_order(bands, random):
     table = photometry(" ".join(bands), true_mass=["not", "to be", "read"], true_V=MAGS)
     table.meta["limits"] = {"band": bands[0], "bright": -np.inf, "faint": 40.0}
     catalog = read_catalog(table[random.sample(table.colnames, len(table.colnames))])
     assert_read_as(catalog, bands)
-    assert list(catalog.bands) == sorted(bands, key=lambda band: (WAVELENGTHS[band], band))
+    assert list(catalog.bands) == sorted(bands, key=lambda band: (BUILT_IN[band], band))
     assert_array_equal(catalog.projection, np.eye(len(bands)))
     assert catalog.limits == Limits(bands[0], -np.inf, 40.0)
+
+
+def test_bands_beyond_the_built_in_ones_are_read_by_their_exact_names():
+    bands = ["WFC275W", "y_547nm", "F606W", "JW070W", "WFC160W", "W1"]
+    catalog = read_catalog(photometry(" ".join(reversed(bands))))
+    assert list(catalog.bands) == bands
 
 
 def test_sloan_letters_need_a_survey():
@@ -133,7 +139,7 @@ def test_sloan_letters_need_a_survey():
     assert_read_as(read_catalog(table), PS[:2])
 
 
-@pytest.mark.parametrize("name", ["F606W", "W1mag", "mag1", "Zmag", "NUV"])
+@pytest.mark.parametrize("name", ["F606Wmag", "W1mag", "mag1", "Zmag", "NUV"])
 def test_unknown_band_is_refused_until_named_or_ignored(name):
     table = photometry(f"B V {name}")
     with pytest.raises(InputError, match=f"--band {name}=BAND.*--band {name}=none"):

@@ -48,6 +48,13 @@ def compilations(monkeypatch):
         (GOOD, "--feh nan 1", "--feh needs"),
         (GOOD, "--modulus 9 1 --modulus-v 9 1", "not on both"),
         (GOOD, "--models padova", "padova"),
+        (GOOD, "--wd-cooling mestel", "Choose from: montreal, wood"),
+        (GOOD, "--carbon 0.5 0.1", "--carbon needs --wd-cooling montgomery"),
+        (GOOD, "--wd-upper-mass 20 1", "wd_upper_mass lies outside"),
+        (GOOD, "--ifmr-prior 0.7 0.1", "needs --ifmr linear"),
+        (GOOD, "--ifmr linear --ifmr-prior 0.7 0.1", "ifmr_intercept, ifmr_slope"),
+        (GOOD, "--wd-age --age-spread", "--wd-age needs one population"),
+        (GOOD, "--base9 base9.yaml", "not both"),
         (GOOD, "--limits I 10 20", "names I"),
         (GOOD, "--limits V 20 10", "--limits needs"),
         (GOOD, "--limits V 1 2", "found 0"),
@@ -111,7 +118,9 @@ def test_an_unknown_config_key_is_named(tmp_path, capsys):
 def test_grids_are_listed_and_fetched(capsys):
     assert main(["grids", "list"]) == main(["grids", "fetch", "parsec"]) == 0
     listed = capsys.readouterr().out
-    assert all(text in listed for text in ("parsec  built in", "paper", "parsec is ready"))
+    assert all(
+        text in listed for text in ("built in", "paper", "renedo", "kroupa", "parsec is ready")
+    )
 
 
 def test_help_loads_no_heavy_library():

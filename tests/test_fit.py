@@ -166,3 +166,40 @@ def test_agreement_with_base9(shared, name):
         ours = result.parameters[key]
         assert abs(ours["mean"] - theirs["mean"]) < 1.5 * theirs["sd"]
         assert 1 / 1.35 < ours["sd"] / theirs["sd"] < 1.35
+
+
+def test_compare_picks_the_models_that_made_the_stars(tmp_path):
+    table = cmdjax.simulate(stars=250, **CLUSTER, imf="chabrier-2005", seed=3)
+
+    def flat(mass):
+        return mass**-0.8
+
+    options = {"imf": [flat, "chabrier-2005"], "ideal": True, "ess": 400, "progress": False}
+    result = cmdjax.compare(table, tmp_path, plots=False, **options)
+    assert result.best == "chabrier-2005"
+    assert "Chabrier 2005" in result.references
+    worse, better = result.table
+    assert worse["elpd_difference"] < -2 * worse["elpd_difference_error"] < 0
+    # With the same parameters, the two scores differ by about the same amount.
+    gap = worse["log_evidence"] - better["log_evidence"]
+    assert gap == pytest.approx(worse["elpd_difference"], abs=3)
+    spread = abs(worse["log_age"] - better["log_age"]) / 2**0.5
+    saved = json.loads((tmp_path / "comparison.json").read_text())
+    assert saved["spread"]["log_age"]["between_models"] == pytest.approx(spread)
+    assert cmdjax.load(tmp_path / "flat").converged
+    assert "flat" in result.plot().get_legend_handles_labels()[1]
+
+
+def test_stars_beyond_the_tables_are_named():
+    table = cmdjax.simulate(stars=250, **CLUSTER, ifmr="cummings-mist", wd_abundance=5.0, seed=1)
+    result = fit(table, ideal=True, ifmr="cummings-mist", ess=100)
+    stars = result.stars
+    # That relation's data end at 7.2 Msun.
+    beyond, within = (
+        stars["mass"] - stars["mass_sd"] > 7.2,
+        stars["mass"] + 3 * stars["mass_sd"] < 7.2,
+    )
+    assert beyond.any()
+    assert stars["p_extrapolated"][beyond].min() > 0.5 > stars["p_extrapolated"][within].max()
+    [warning] = [text for text in result.warnings if "relation is extrapolated" in text]
+    assert all(name in warning for name in stars["id"][beyond])

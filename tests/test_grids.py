@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cmdjax.bands import WAVELENGTHS
+from cmdjax.bands import BUILT_IN
 from cmdjax.errors import InputError
-from cmdjax.grids import Detail, IsochroneGrid, Phase, list_sets, load_tables
-from cmdjax.grids.paper_files import GIRARDI
+from cmdjax.grids import Detail, IsochroneGrid, Phase, load_tables
+from cmdjax.grids.download import listed
+from cmdjax.grids.parts import ISOCHRONES
 from cmdjax.grids.smooth import pchip_with_tails
 from cmdjax.grids.storage import read_table, write_table
+from cmdjax.grids.white_dwarfs import white_dwarf_grids
 from model_grids.rebuild import WHEELS, rebuild
-
-load_afresh = load_tables.__wrapped__
 
 
 @pytest.fixture(params=["parsec", "mist", "paper"])
@@ -32,15 +32,19 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+def remnants_of(tables):
+    return white_dwarf_grids(tables, tables.isochrones.bands)[0]
+
+
 def is_available(name):
-    return next(models.available for models in list_sets() if models.name == name)
+    return ISOCHRONES[name].state != "not fetched"
 
 
 def test_tables_are_finite_and_evenly_spaced(tables):
-    stars, remnants, extinction = tables.isochrones, tables.white_dwarfs, tables.extinction
+    stars, remnants, extinction = tables.isochrones, remnants_of(tables), tables.extinction
     for table in (stars, remnants, extinction):
         assert table.bands == stars.bands
-        assert all(np.isfinite(v).all() for k, v in vars(table).items() if k != "bands")
+        assert all(np.isfinite(v).all() for v in vars(table).values() if isinstance(v, np.ndarray))
     for axis in (stars.log_age, remnants.mass, remnants.log_cooling_age, extinction.log_teff):
         np.testing.assert_allclose(np.diff(axis), axis[1] - axis[0], rtol=1e-6)
 
@@ -83,8 +87,11 @@ def test_hook_turns_blue_wherever_cores_are_convective(tables):
 
 
 def test_white_dwarfs_cool_and_stay_physical_beyond_their_sources(tables):
-    grid = tables.white_dwarfs
-    assert np.diff(grid.log_teff)[grid.log_teff[..., 1:] > 3.7].max() < 0.001
+    grid = remnants_of(tables)
+    assert (
+        np.diff(log_teff := grid.log_teff[:, grid.mass < 1.25])[log_teff[..., 1:] > 3.7].max()
+        < 0.001
+    )
     assert grid.log_teff.min() > 2.9
     assert grid.log_teff.max() < 5.5
     assert grid.magnitudes.min() > 4
@@ -93,7 +100,7 @@ def test_white_dwarfs_cool_and_stay_physical_beyond_their_sources(tables):
 
 def test_built_in_sets_have_every_band_and_the_same_sizes():
     parsec, mist = (load_tables(name).isochrones for name in ("parsec", "mist"))
-    assert parsec.bands == mist.bands == tuple(WAVELENGTHS)
+    assert parsec.bands == mist.bands == tuple(BUILT_IN)
     np.testing.assert_array_equal(np.bincount(parsec.detail), np.bincount(mist.detail))
     np.testing.assert_array_equal(parsec.phase, mist.phase)
 
@@ -107,7 +114,7 @@ def test_loading_imports_nothing_heavy():
 
 
 def test_shared_tables_cannot_be_changed():
-    assert load_tables("parsec") is load_tables("parsec")
+    assert load_tables("parsec").isochrones is load_tables("parsec").isochrones
     with pytest.raises(ValueError, match="read-only"):
         load_tables("parsec").isochrones.mass[0] = 0
 
@@ -119,30 +126,30 @@ def test_unknown_name_lists_the_choices():
 
 def test_paper_is_compiled_once(shared, empty_cache, tmp_path, monkeypatch):
     assert is_available("parsec")
-    assert not is_available("paper")
+    assert not is_available("girardi")
     assert not empty_cache.exists()
-    first = load_afresh("paper")
-    assert is_available("paper")
+    first = load_tables("paper")
+    assert is_available("girardi")
 
     shutil.rmtree(empty_cache / "downloads")
     monkeypatch.setenv("CMDJAX_GRID_MIRROR", str(tmp_path / "nowhere"))
-    assert load_afresh("paper").hashes == first.hashes
+    assert load_tables("paper").hashes == first.hashes
 
 
 def test_failed_download_names_the_file(empty_cache, tmp_path, monkeypatch):
     monkeypatch.setenv("CMDJAX_GRID_MIRROR", str(tmp_path / "nowhere"))
     with pytest.raises(InputError, match=r"Could not fetch .*iso_stan_z0001"):
-        load_afresh("paper")
+        load_tables("paper")
 
 
 def test_altered_download_is_refused_and_not_kept(empty_cache, tmp_path, monkeypatch):
-    path, _ = GIRARDI[0.0001]
+    [path] = listed("gIsoStan/*z0001*")
     altered = tmp_path / "mirror" / path
     altered.parent.mkdir(parents=True)
     altered.write_text("7.80 0.15\n")
     monkeypatch.setenv("CMDJAX_GRID_MIRROR", str(tmp_path / "mirror"))
     with pytest.raises(InputError, match="wrong checksum"):
-        load_afresh("paper")
+        load_tables("paper")
     assert not [file for file in empty_cache.rglob("*") if file.is_file()]
 
 

@@ -7,7 +7,7 @@ from scipy.interpolate import PchipInterpolator, RegularGridInterpolator
 
 from cmdjax.grids import Detail, Phase, load_tables
 from cmdjax.grids.detail import distance_to_chord
-from cmdjax.grids.paper_files import BERGERON, GIRARDI
+from cmdjax.grids.white_dwarfs import white_dwarf_grids
 
 # ESA's Gaia EDR3 law for the main sequence, as distributed with dustapprox. The terms are
 # 1, X, X^2, X^3, A, A^2, A^3, A X, A X^2 and X A^2, with X the intrinsic BP - RP.
@@ -54,7 +54,7 @@ def oracle(shared):
 
 @pytest.mark.parametrize(("z", "log_age"), [(0.019, 9.0), (0.008, 8.7), (0.03, 9.6), (0.001, 10.1)])
 def test_paper_follows_girardis_rows(shared, z, log_age):
-    rows = np.loadtxt(shared / "base9-models" / GIRARDI[z][0])
+    rows = np.loadtxt(next(shared.glob(f"base9-models/*/gIsoStan/*_z{round(1000 * z):03}.*")))
     rows = rows[np.isclose(rows[:, 0], log_age)]
     grid = load_tables("paper").isochrones
     track = isochrone(grid, np.log10(z / 0.019), log_age, "VBI")
@@ -83,7 +83,7 @@ def test_paper_matches_base9_for_white_dwarfs(oracle, kind, label):
     # Wood's shortest track ends at 4.9 Gyr.
     stars = stars[stars.logAge < 9.69]
     cooling_age = 10**stars.logAge - 10**stars.precLogAge
-    grid = load_tables("paper").white_dwarfs
+    grid = white_dwarf_grids(load_tables("paper"), tuple("UBVRI"))[0]
     model = white_dwarfs(grid, kind, stars.wdMass, cooling_age, "UBVRI")
     error = np.abs(model - stars[list("UBVRI")].to_numpy())
     assert np.median(error) < 0.003
@@ -135,13 +135,13 @@ def test_parsec_and_mist_give_a_sun_the_same_colours_in_every_band():
 @pytest.mark.parametrize("mass", [0.6, 0.9])
 @pytest.mark.parametrize("kind", [0, 1])
 def test_montreal_matches_its_authors_tables_by_mass(shared, mass, kind):
-    path = shared / "base9-models" / BERGERON[mass][0].replace("bergeron", "bergeron_2020")
+    path = next(shared.glob(f"base9-models/*/bergeron_2020/Table_Mass_{mass}"))
     lines = [line.split() for line in path.read_text().splitlines()]
     rows = np.array([line for line in lines if len(line) > 40 and line[0] != "Teff"], dtype=float)
     rows = np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) < 0) + 1)[kind]
     rows = rows[(rows[:, 0] > 4000) & (rows[:, -1] > 1e6)]
     bands = {"U": 4, "V": 6, "Ks_2M": 11, "g_sdss": 25, "y_ps": 33, "G_DR2": 34, "G_RP": 39}
-    model = white_dwarfs(load_tables("parsec").white_dwarfs, kind, mass, rows[:, -1], bands)
+    model = white_dwarfs(load_tables("parsec").joined, kind, mass, rows[:, -1], bands)
     error = np.abs(model - rows[:, list(bands.values())])
     assert np.median(error) < 0.003
     assert error.max() < 0.05

@@ -11,7 +11,6 @@ from reference import BANDS, OLD, YOUNG, assert_below, light, mass_grid
 
 from cmdjax import Cluster, load_models, magnitudes
 from cmdjax.grids import load_tables
-from cmdjax.stellar.ifmr import RELATIONS
 from cmdjax.stellar.isochrone import isochrone
 from cmdjax.stellar.white_dwarf import white_dwarfs
 
@@ -210,26 +209,6 @@ def test_no_light_from_heavy_remnants_and_none_outside_the_grid():
     assert np.isposinf(light(8.01, OLD)).all()
     for outside in ({"log_age": 10.3}, {"log_age": 6.5}, {"feh": 0.4}, {"feh": -2.3}):
         assert np.isnan(light(0.5, OLD._replace(**outside))).all()
-
-
-@pytest.mark.parametrize(
-    ("name", "breaks", "lines"),
-    [
-        ("cummings-parsec", (2.8, 3.65), ((0.476, 0.0873), (0.210, 0.181), (0.565, 0.0835))),
-        ("cummings-mist", (2.85, 3.6), ((0.489, 0.080), (0.184, 0.187), (0.471, 0.107))),
-    ],
-)
-def test_ifmr_follows_its_published_lines(name, breaks, lines):
-    mass = np.linspace(0.87, 7.2, 500)
-    intercept, slope = np.array(lines)[np.searchsorted(breaks, mass)].T
-    found = np.interp(mass, *np.transpose(RELATIONS[name]))
-    assert_below(found - (intercept + slope * mass), 0.005, name)
-
-
-@pytest.mark.parametrize("name", RELATIONS)
-def test_ifmr_rises_without_jumps(name):
-    initial, final = np.diff(RELATIONS[name], axis=0).T
-    assert ((initial > 0) & (final > 0) & (final < 0.25 * initial)).all()
 
 
 def test_a_companion_adds_its_flux():

@@ -39,15 +39,19 @@ def read_photometry(settings: Settings, options: FitOptions, known: Sequence[str
     catalog = read_with(measured, replace(options, bands=bands))
     stages = np.array([_STAGES.get(code, Stage.OTHER) for code in table.numbers("stage")])
 
-    bright, faint = (settings.number(f"cluster.{end}Mag") for end in ("min", "max"))
+    cuts = [settings.number(f"cluster.{end}Mag") for end in ("min", "max")]
     if (index := settings.number("cluster.index")) not in range(len(filters)):
         raise settings.refusal("cluster.index", f"the filters count from 0 to {len(filters) - 1}")
-    column = filters[int(index)]
+    column, limits = filters[int(index)], None
     values = np.where(table.numbers(f"sig{column}") < 0, np.nan, read_values(table, column, ("V",)))
-    living, limits = values[stages == Stage.LIVING], None
-    if ((living < bright) | (living > faint)).any():
-        ends = max(bright, np.nanmin(values)), min(faint, np.nanmax(values))
-        limits = Limits(bands.get(column, column), *map(float, ends))
+    if ((values < cuts[0]) | (values > cuts[1])).any():
+        band = bands.get(column, column)
+        if not (found := {band, f"{band}_DR2"} & set(catalog.measurements)):
+            raise settings.refusal(
+                "cluster.index", f"the cuts are on {column}, which is not fitted"
+            )
+        # An end with no cut is that of the stars themselves.
+        limits = Limits(min(found), *np.clip(cuts, np.nanmin(values), np.nanmax(values)).tolist())
     return replace(catalog, stages=stages, limits=limits, source=str(path))
 
 

@@ -65,9 +65,7 @@ def read_base9(path: str | PathLike[str], **given: Any) -> Base9Run:
     file, notes = settings.Settings(Path(path).expanduser()), list[str]()
     FitOptions(**given)
     options = settings.model_options(file, given, notes)
-    options |= settings.prior_options(file, (options | given)["wd_cooling"])
-    if given.keys() & {"modulus", "modulus_v"}:
-        options = {name: x for name, x in options.items() if name not in ("modulus", "modulus_v")}
+    options |= settings.prior_options(file, (options | given)["wd_cooling"], given)
     checked = FitOptions(**(options := options | given))
     tables = load_tables(**parts_of(checked))
     catalog = read_photometry(file, checked, tables.isochrones.bands)

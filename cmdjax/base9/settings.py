@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -116,15 +117,20 @@ def pivot(settings: Settings) -> float:
     return _PIVOTS.get(int(settings.number("white_dwarfs.ifmr")), PIVOT)
 
 
-def prior_options(settings: Settings, cooling: Any) -> dict[str, Any]:
-    options = {"feh": _prior(settings, "Fe_H") or _FLAT, "av": _prior(settings, "Av")}
-    options["log_age_prior"] = _prior(settings, "logAge")
+def prior_options(settings: Settings, cooling: Any, given: Collection[str]) -> dict[str, Any]:
+    """All but those that are ``given``."""
+
+    def prior(name: str, *flags: str) -> tuple[float, float] | None:
+        return _prior(settings, name, replaced=any(flag in given for flag in flags))
+
+    options = {"feh": prior("Fe_H", "feh") or _FLAT, "av": prior("Av", "av")}
+    options["log_age_prior"] = prior("logAge", "log_age_prior")
     if in_parallax(settings):
-        options["modulus"] = _from_parallax(settings)
+        options["modulus"] = _as_modulus(prior("parallax", "modulus", "modulus_v"), settings)
     else:
-        options["modulus_v"] = _prior(settings, "distMod")
+        options["modulus_v"] = prior("distMod", "modulus", "modulus_v")
     if isinstance(cooling, str) and cooling.startswith("montgomery"):
-        options["carbon"] = _prior(settings, "carbonicity") or _FLAT
+        options["carbon"] = prior("carbonicity", "carbon") or _FLAT
     elif settings.number("cluster.priors.sigmas.carbonicity", "0") != 0:
         raise settings.refusal("cluster.priors.sigmas.carbonicity", "that needs wdModel 1 or 4")
     settings.number("cluster.priors.means.carbonicity", "0")
@@ -137,9 +143,11 @@ def in_parallax(settings: Settings) -> bool:
     return "cluster.priors.means.parallax" in settings
 
 
-def _prior(settings: Settings, name: str) -> tuple[float, float] | None:
-    """None if it is flat."""
+def _prior(settings: Settings, name: str, replaced: bool) -> tuple[float, float] | None:
+    """None if it is flat, or replaced."""
     mean, sd = (settings.number(f"cluster.priors.{kind}.{name}") for kind in ("means", "sigmas"))
+    if replaced:
+        return None
     if sd < 0 or math.isinf(mean):
         raise settings.refusal(
             f"cluster.priors.{'sigmas' if sd < 0 else 'means'}.{name}", "it is out of range"
@@ -150,8 +158,10 @@ def _prior(settings: Settings, name: str) -> tuple[float, float] | None:
     return None if math.isinf(sd) else (mean, sd)
 
 
-def _from_parallax(settings: Settings) -> tuple[float, float] | None:
-    if (prior := _prior(settings, "parallax")) is None:
+def _as_modulus(
+    prior: tuple[float, float] | None, settings: Settings
+) -> tuple[float, float] | None:
+    if prior is None:
         return None
     if not 0 < prior[0] <= 1:
         raise settings.refusal("cluster.priors.means.parallax", "it must be in arcseconds")

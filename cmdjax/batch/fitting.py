@@ -20,6 +20,7 @@ from cmdjax.batch.workers import start_workers
 from cmdjax.catalog import Catalog
 from cmdjax.fitting import fit
 from cmdjax.grids import load_tables
+from cmdjax.grids.sets import imported_names
 from cmdjax.options import FitOptions, parts_of, require_jobs
 from cmdjax.preparation import read_with, with_curves_read
 from cmdjax.progress import notes_console, progress_bar
@@ -77,7 +78,10 @@ def fit_batch(
     options.setdefault("sampler", "independence")
     shared = FitOptions(**options)
     require_jobs(jobs)
-    load_tables(**parts_of(shared))
+    tables = load_tables(**parts_of(shared))
+    if scheduler is not None and tables.name in imported_names():
+        # A worker's cache may lack an import, or hold another of that name.
+        shared = replace(shared, models=tables.isochrones)
     sources = list_sources(catalogs, cluster_column, shared.bands)
     own = {} if priors is None else read_priors(priors, [source.name for source in sources])
     own |= {name: own.get(name, {}) | dict(x) for name, x in (own_options or {}).items()}

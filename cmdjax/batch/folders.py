@@ -46,7 +46,7 @@ def fingerprint(catalog: Catalog, options: FitOptions) -> str:
         return plain_setting(x)
 
     tables = load_tables(**parts_of(options))
-    models = tables.hashes, load_calibration(tables.name)
+    models = tables.hashes, load_calibration(tables.calibration)
     inputs = catalog, vars(options), models, version("cmdjax")
     return hashlib.sha256(json.dumps(inputs, default=plain, sort_keys=True).encode()).hexdigest()
 

@@ -9,7 +9,7 @@ import json
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -31,6 +31,11 @@ _AGREEMENT = 0.35
 
 # A normal as its precision, with the precision times the mean as a last column. These add.
 Factor = Float[np.ndarray, "coefficient coefficient+1"]
+
+
+class _Normal(NamedTuple):
+    mean: Float[np.ndarray, " coefficient"]
+    covariance: Float[np.ndarray, "coefficient coefficient"]
 
 
 @dataclass(repr=False)
@@ -89,7 +94,9 @@ def pool_ifmr(
     options |= {"overwrite": overwrite, "progress": progress}
     while True:
         notes_console(progress).print(f"Round {len(rounds) + 1}.")
-        own = {name: {"ifmr_prior": _moments(pooled - site)} for name, site in sites.items()}
+        own = {
+            name: {"ifmr_prior": _moments(pooled - site)._asdict()} for name, site in sites.items()
+        }
         folder = Path(output) / f"round-{len(rounds) + 1}"
         rounds.append(batch := fit_batch(catalogs, folder, own_options=own, **options))
         if len(batch) < len(batch.rows):
@@ -136,9 +143,9 @@ def _factor(mean: np.ndarray, covariance: np.ndarray) -> Factor:
     return np.linalg.solve(covariance, np.column_stack([np.eye(len(mean)), mean]))
 
 
-def _moments(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+def _moments(factor: Factor) -> _Normal:
     covariance = np.linalg.inv(factor[:, :-1])
-    return covariance @ factor[:, -1], covariance
+    return _Normal(covariance @ factor[:, -1], covariance)
 
 
 def _disagreement(factor: Factor, pooled: Factor) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import expit
 
-from cmdjax.bands import BUILT_IN, wavelength
+from cmdjax.bands import BUILT_IN, is_band, wavelength
 from cmdjax.catalog.formats import load_table
 from cmdjax.catalog.table import RawTable
 from cmdjax.errors import InputError
@@ -95,7 +95,10 @@ def _logistic(band: str, numbers: Any) -> Curve:
 
 def _columns(table: RawTable, ending: str) -> dict[str, str]:
     """For each band that has one, the column with its name and this ending."""
-    patterns = {band: f"({_SPELLINGS.get(band, band)})(?i:(_?mag)?{ending})" for band in BUILT_IN}
+    named = filter(is_band, (re.sub(f"(?i)(_?mag)?{ending}$", "", name) for name in table.names))
+    patterns = {
+        band: f"({_SPELLINGS.get(band, band)})(?i:(_?mag)?{ending})" for band in (*BUILT_IN, *named)
+    }
     return {b: name for b, x in patterns.items() for name in table.names if re.fullmatch(x, name)}
 
 

@@ -38,8 +38,6 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
         ]
     if arguments["command"] == "import_grid":
         arguments["bands"] = _mapping("band", arguments.pop("band", {}))
-    if pairs := arguments.get("ifmr_prior"):
-        arguments["ifmr_prior"] = pairs[::2], pairs[1::2]
     arguments |= _observation(arguments, Path())
     return _with_config(arguments) if arguments["command"] in _OWN_OPTIONS else arguments
 

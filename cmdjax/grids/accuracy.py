@@ -9,9 +9,13 @@ from scipy.interpolate import PchipInterpolator
 
 from cmdjax.grids.build import diagram_bands
 from cmdjax.grids.detail import distance_to_chord
+from cmdjax.grids.storage import built_in
 from cmdjax.grids.tables import IsochroneGrid, Phase
 
 Tracks = Float[np.ndarray, "feh age eep 3"]
+
+# In mag, on average: far less than the offsets that are learnt for cool dwarfs.
+_SAME_DWARFS = 0.015
 
 
 def diagram(grid: IsochroneGrid) -> Tracks:
@@ -39,6 +43,29 @@ def distance_from(tracks: Tracks, polylines: np.ndarray) -> Float[np.ndarray, "f
         points, line = tracks[node][:, None, :2], polylines[node][:, :2]
         distance[node] = distance_to_chord(points, line[:-1], line[1:]).min(axis=1)
     return distance
+
+
+def built_in_twin(grid: IsochroneGrid) -> str:
+    """The built-in set, if any, whose dwarfs have this grid's magnitudes at its middle node."""
+    node = len(grid.feh) // 2, len(grid.log_age) // 2
+    mass = grid.mass[node][(grid.mass[node] < 0.7) & (grid.mass[node] > 0.15)]
+    for name in ("parsec", "mist"):
+        other = built_in(IsochroneGrid, name)
+        if not (shared := [band for band in grid.bands if band in other.bands]) or not len(mass):
+            break
+        table = np.stack(
+            [other.mass, *(other.magnitudes[..., other.bands.index(b)] for b in shared)], -1
+        )
+        at_feh = PchipInterpolator(other.feh, table)(grid.feh[node[0]])
+        theirs, *light = PchipInterpolator(other.log_age, at_feh)(grid.log_age[node[1]]).T
+        gaps = [
+            np.interp(mass, theirs, x)
+            - np.interp(mass, grid.mass[node], grid.magnitudes[node][:, grid.bands.index(band)])
+            for band, x in zip(shared, light, strict=True)
+        ]
+        if np.abs(gaps).mean(axis=1).max() < _SAME_DWARFS:
+            return name
+    return ""
 
 
 def leave_one_out_report(grid: IsochroneGrid) -> list[str]:

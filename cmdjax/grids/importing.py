@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cmdjax.bands import EXAMPLES, is_band
 from cmdjax.errors import InputError
 from cmdjax.grids import references, sets
-from cmdjax.grids.accuracy import leave_one_out_report
+from cmdjax.grids.accuracy import built_in_twin, leave_one_out_report
 from cmdjax.grids.band_names import band_of, base9_band
 from cmdjax.grids.build import build_grid
 from cmdjax.grids.sources import base9, basti, mist, parsec
@@ -18,7 +18,7 @@ from cmdjax.grids.sources.text import Isochrone
 from cmdjax.grids.storage import write_table
 from cmdjax.grids.tables import IsochroneGrid
 
-_FORMATS = {parsec: references.PARSEC, mist: references.MIST, basti: references.BASTI, base9: ""}
+_FORMATS = {base9: "", parsec: references.PARSEC, mist: references.MIST, basti: references.BASTI}
 _HEAD = 20_000
 _MOST_BYTES = 2**30
 
@@ -52,6 +52,9 @@ def import_isochrones(
         raise InputError(f"Models named {name} exist. Pass --overwrite to replace them.")
     given = [files] if isinstance(files, str | PathLike) else files
     grid, notes = read_grid([Path(x).expanduser() for x in given], bands or {}, helium)
+    grid = replace(grid, name=name, like=built_in_twin(grid))
+    if grid.like:
+        notes.append(f"The dwarfs are those of {grid.like}, so its learnt colour offsets apply.")
     write_table(grid, target)
     return Imported(grid, notes + leave_one_out_report(grid))
 
@@ -128,6 +131,10 @@ def _read(
         for column in listed[0].magnitudes
     }
     kept = {column: band for column, band in named.items() if band and band != "none"}
+    if twice := [column for column, band in kept.items() if [*kept.values()].count(band) > 1]:
+        raise InputError(
+            f"{' and '.join(twice)} hold the same band. Drop one: --band {twice[0]}=none"
+        )
     renamed = [
         x._replace(magnitudes={band: x.magnitudes[column] for column, band in kept.items()})
         for x in listed

@@ -64,7 +64,7 @@ def load_tables(
     """
     if unknown := swaps.keys() - PARTS.keys():
         raise TypeError(f"load_tables() has no part {min(unknown)!r}")
-    name = models if isinstance(models, str) else "custom"
+    name = models if isinstance(models, str) else models.name or "custom"
     recipe = SETS.get(name, _Recipe(name))
     chosen = {part: swaps.get(part) or getattr(recipe, part) for part in PARTS}
     grid, reference = _isochrones(models)

@@ -34,6 +34,7 @@ class IsochroneGrid:
     as the one from the giant tip to the horizontal branch, so that no star lies there.
     ``detail`` is the lowest level of detail that uses each point. Stars lighter than
     ``tabulated_from`` are not the source's own, but continued from a neighbouring isochrone.
+    An import is ``like`` a built-in set if it has the same dwarfs, and so the same faults.
     """
 
     feh: Float[np.ndarray, " feh"]
@@ -46,6 +47,8 @@ class IsochroneGrid:
     detail: Int[np.ndarray, " eep"]
     tabulated_from: Float[np.ndarray, "feh age"] | None = None
     reference: str = ""
+    name: str = ""
+    like: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +133,11 @@ class ModelTables:
     parts: dict[str, str]
     references: dict[str, str]
     hashes: dict[str, str]
+
+    @property
+    def calibration(self) -> str:
+        """The set whose colour offsets apply."""
+        return self.isochrones.like or self.name
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ModelTables) and self.hashes == other.hashes

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from cmdjax.bands import wavelength
 from cmdjax.catalog import Catalog, Limits
+from cmdjax.catalog.catalog import Stage
 from cmdjax.errors import InputError
 from cmdjax.model.ingredients import Ingredients
 
@@ -77,6 +78,11 @@ def describe_selection(catalog: Catalog, ingredients: Ingredients) -> Selection:
     if catalog.limits:
         inside = (values >= catalog.limits.bright) & (values <= catalog.limits.faint)
         values, errors = values[inside], errors[inside]
+    elif catalog.stages is not None:
+        # White dwarfs are often sought far deeper than the main sequence was kept.
+        living = catalog.stages[order] == Stage.LIVING
+        if living.sum() >= FEWEST_STARS:
+            values, errors = values[living], errors[living]
     if len(values) < FEWEST_STARS or values[0] == values[-1]:
         raise InputError(
             f"A fit needs {FEWEST_STARS} stars of different brightness in "

@@ -31,29 +31,27 @@ class NutsChains(HamiltonianChains):
         self._cover(self.territory())
 
     def retune(self, history: History, pair_error: float, mixed: bool) -> bool:
-        crawls = not (mixed or history.diverges) and self.patience < np.inf and self.free > 0
+        crawls = not (mixed or history.diverges) and self.free > 0
         if self.stuck or not (pair_error > PAIR_ERROR_LIMIT or crawls):
             return super().retune(history, pair_error, mixed)
         if pair_error > PAIR_ERROR_LIMIT:
             self.thoroughness *= 10
         # A chain may have wandered into a mode that the search missed.
-        elif not self._adopt_modes(history.point[:, -_RECENT_DRAWS:].mean(axis=1)):
-            self.jumps, self.patience = (
-                Jumps.along_ridge(self.modes, self.free, history.point),
-                np.inf,
-            )
+        elif self._adopt_modes(history) or self.patience < np.inf:
+            self.jumps = Jumps.along_ridge(self.modes, self.free, history.point)
+            self.patience = np.inf
+        else:
+            return False
         self._learn(history)
         return True
 
-    def _adopt_modes(self, starts: Float[np.ndarray, "n dim"]) -> bool:
-        """Climb from these points, and say whether that gave the jumps a new mode."""
-        known = self.modes
+    def _adopt_modes(self, history: History) -> bool:
+        """Climb from where the chains are, and say whether that found a new mode."""
+        known, starts = self.modes, history.point[:, -_RECENT_DRAWS:].mean(axis=1)
         self.modes = more_modes(
             starts, known, self.space, self.finder, self.rng, value_and_gradient
         )
-        if is_new := bool({id(mode) for mode in self.modes} - {id(mode) for mode in known}):
-            self.jumps = Jumps.between(self.modes, self.free)
-        return is_new
+        return bool({id(mode) for mode in self.modes} - {id(mode) for mode in known})
 
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
         self.listing = self.finder.cover(points, self.space, self.thoroughness)

@@ -1,7 +1,6 @@
 """The age that each white dwarf gives by itself, with the other stars fixing all else."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.special import softmax
@@ -46,15 +45,13 @@ def single_ages(
 def _log_density(
     points: Float[Array, "age dim"], ages: Float[Array, " age"], space: Space, stars: Stars
 ) -> Float[Array, "age star"]:
-    """The age's prior, and each star's likelihood given that it is a catalogued white dwarf."""
+    """Each star's log likelihood, given that it is a catalogued white dwarf."""
     problem = space.problem
 
     def at(task: tuple[Array, Array]) -> Float[Array, " star"]:
         parameters = parameters_of(task[0], space) | {WD_AGE: task[1]}
         dwarfs = populate(families(parameters, problem)[1:], parameters, problem)
         terms = explain(dwarfs, dwarfs.segments[:-1, None], stars, problem.ingredients).on_segment
-        prior = problem.priors[WD_AGE]
-        inside = jnp.clip(task[1], prior.low + 1e-5, prior.high - 1e-5)
-        return jax.nn.logsumexp(terms, axis=0) + prior.distribution().log_prob(inside)
+        return jax.nn.logsumexp(terms, axis=0)
 
     return device_map(at, (points, ages))

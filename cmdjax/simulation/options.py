@@ -12,6 +12,7 @@ from cmdjax.catalog.table import MAX_STARS
 from cmdjax.cluster_priors import PHYSICS_RANGES, parameter_ranges, require_carbon
 from cmdjax.errors import InputError
 from cmdjax.grids import ModelTables, load_tables
+from cmdjax.grids.white_dwarfs import lacking
 from cmdjax.model.names import SPREAD
 from cmdjax.options import parts_of, require_pareto, require_parts, require_seed
 from cmdjax.stellar.models import Cluster
@@ -128,6 +129,8 @@ class SimulateOptions:
     def physics(self) -> dict[str, float]:
         """By the names that a fit gives them."""
         given = {"wd_upper_mass": self.wd_upper_mass, "imf_slope": self.imf_slope}
+        if lacking(self.tables.atmosphere, self.bands):
+            del given["wd_upper_mass"]
         if self.carbon is not None:
             require_carbon(self.tables)
             given["carbon_fraction"] = self.carbon

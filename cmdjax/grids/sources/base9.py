@@ -52,5 +52,5 @@ def _chosen(by_helium: dict[float, list[Isochrone]], helium: float | None) -> li
             return isochrones
     raise InputError(
         f"it has several helium fractions, and Y must be one of them: "
-        f"{', '.join(map(str, by_helium))}. Choose with --helium Y"
+        f"{', '.join(map(str, by_helium))}. Choose with --helium, or a run's priors.means.Y"
     )

@@ -19,5 +19,8 @@ def read(text: str) -> list[Isochrone]:
         raise cut_short(f"it has {len(mass)} of its {count:.0f} rows")
     table.pop("M/Mo(fin)", None)
     feh = header_number(r"\[M/H\] =", text, "[M/H]")
+    if re.search(r"(?i)alpha.?enhanced", text):
+        # Salaris, Chieffi and Straniero 1993, for BaSTI's [alpha/Fe] of 0.4.
+        feh -= np.log10(0.638 * 10**0.4 + 0.362)
     log_age = 6 + np.log10(header_number(r"Age \(Myr\) =", text, "an age"))
     return [Isochrone(feh, log_age, mass, table, log_teff, log_luminosity)]

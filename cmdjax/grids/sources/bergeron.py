@@ -37,5 +37,5 @@ def bergeron(folder: str) -> Atmosphere:
             ]
         )
     mass, table = np.array(masses), np.swapaxes(tables, 0, 1)
-    known = mass[[0, -1]], np.median(np.array(ranges), axis=0)
+    known: tuple[np.ndarray, np.ndarray] = mass[[0, -1]], np.median(ranges, axis=0)
     return Atmosphere(mass, LOG_TEFF, tuple(bands), table[..., 1:], *known, log_g=table[..., :1])
