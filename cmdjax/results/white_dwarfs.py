@@ -13,7 +13,7 @@ from cmdjax.preparation import Prepared
 from cmdjax.samplers.draws import Draws
 from cmdjax.samplers.white_dwarf_ages import single_ages
 
-_AGES_IN_A_BIN = 16
+_AGE_BINS = 256
 
 
 def white_dwarf_group(
@@ -46,9 +46,7 @@ def white_dwarf_group(
         ages, chance = single_ages(points, space, prepared.stars, np.flatnonzero(likely), rng)
         for column, quantile in zip(columns.values(), (0.16, 0.5, 0.84), strict=True):
             column[likely] = ages[(chance.cumsum(axis=0) < quantile).sum(axis=0)]
-        density = chance.reshape(-1, _AGES_IN_A_BIN, likely.sum()).mean(axis=1) / (
-            ages[1] - ages[0]
-        )
+        density = chance.reshape(_AGE_BINS, -1, likely.sum()).mean(axis=1) / (ages[1] - ages[0])
         group["age_density"] = ("log_age", "white_dwarf"), density
-        group.coords["log_age"] = ages.reshape(-1, _AGES_IN_A_BIN).mean(axis=1)
+        group.coords["log_age"] = ages.reshape(_AGE_BINS, -1).mean(axis=1)
     return group, columns

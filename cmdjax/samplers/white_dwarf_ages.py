@@ -14,7 +14,9 @@ from cmdjax.parallel import device_map, thread_map
 from cmdjax.samplers.density import Space, parameters_of
 from cmdjax.stage import Stage
 
-_AGES, _AGES_AT_ONCE, _STARS_AT_ONCE = 4096, 128, 16
+_AGES_AT_ONCE, _STARS_AT_ONCE = 128, 16
+# A few stars can afford smoother curves than many.
+_FEWEST_AGES, _MOST_REPEATS = 4096, 8
 
 
 def single_ages(
@@ -29,10 +31,11 @@ def single_ages(
     Each age is paired with a draw of the other parameters, which averages over them.
     """
     prior = space.problem.priors[WD_AGE]
-    ages = np.linspace(float(prior.low), float(prior.high), _AGES)
-    draws = rng.choice(points, _AGES).reshape(-1, _AGES_AT_ONCE, points.shape[-1])
     padded = np.resize(chosen, (-(-len(chosen) // _STARS_AT_ONCE), _STARS_AT_ONCE))
     groups = [stars.take(rows) for rows in padded]
+    count = _FEWEST_AGES * max(_MOST_REPEATS // len(groups), 1)
+    ages = np.linspace(float(prior.low), float(prior.high), count)
+    draws = rng.choice(points, count).reshape(-1, _AGES_AT_ONCE, points.shape[-1])
 
     def weigh(task: tuple[np.ndarray, np.ndarray]) -> Float[np.ndarray, "age dwarf"]:
         return np.hstack([_log_density(*task, space, group) for group in groups])
