@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: .venv/installed
 	$(BIN)/cmdjax demo -o cmdjax-demo --overwrite
+
+docs: .venv/installed
+	$(BIN)/mkdocs serve
 
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mkdocs build --strict --quiet
 	$(BIN)/pytest -n 2 --dist loadfile
 
 .venv/installed: pyproject.toml constraints.txt .python-version

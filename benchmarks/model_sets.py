@@ -128,11 +128,7 @@ def ngc188(out):
     catalog = SHARED / "clusters/ngc188/NGC_188.phot"
     optical = ("G", "G_BPft", "G_RP", *(f"{band}_ps" for band in "grizy"))
     infrared = dict.fromkeys(optical, "none")
-    for models, bands in (
-        ("dartmouth", infrared),
-        ("yale", infrared | {"J_2M": "J", "H_2M": "H", "Ks_2M": "K"}),
-        ("parsec", {}),
-    ):
+    for models, bands in (("parsec", {}), ("dartmouth", infrared)):
         fit = cmdjax.fit(catalog, models=models, bands=bands, progress=False)
         fit.save(out / f"ngc188-{models}", overwrite=True)
         print(f"| {models} | {fit.summary['n_stars']} | {values(fit)} |", *fit.warnings)

@@ -21,6 +21,7 @@ _PUBLIC = {
     "simulate_batch": "batch.simulation",
     "simulate": "simulation",
     "SimulateOptions": "simulation",
+    "keep_compiled_code": "exports",
     "read_catalog": "catalog",
     "Catalog": "catalog",
     "InputError": "errors",

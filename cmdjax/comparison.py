@@ -31,7 +31,8 @@ def compare(
     Args:
         catalog: As for `cmdjax.fit`.
         output: A folder for the comparison, with each fit in a subfolder as soon as it ends.
-        plots, overwrite: As for `cmdjax.Fit.save`.
+        plots: Whether to draw the overlay, and each fit's plots.
+        overwrite: Whether to replace an earlier result.
         progress: Whether to show how the catalogue was read, and progress bars.
         **options: The fields of `FitOptions`. Any of models, wd_cooling, wd_atmosphere, ifmr, imf
             and extinction may be a list.

@@ -8,7 +8,14 @@ from typing import Any
 
 from cmdjax.errors import InputError
 
-SAMPLERS = ("nuts", "joint-nuts", "metropolis", "independence", "tempering")
+# Each with its class in `cmdjax.samplers`.
+SAMPLERS = {
+    "nuts": "nuts:NutsChains",
+    "joint-nuts": "joint_nuts:JointNutsChains",
+    "metropolis": "metropolis:MetropolisChains",
+    "independence": "independence:IndependenceChains",
+    "tempering": "tempering:TemperingChains",
+}
 MOST_ESS = 100_000
 MOST_JOBS = 1024
 MOST_POPULATIONS = 3
@@ -110,7 +117,7 @@ class FitOptions:
         ):
             raise _invalid("limits", "a band, its bright limit, then its faint limit", limits)
         require_parts(self)
-        if self.sampler not in SAMPLERS:
+        if self.sampler not in tuple(SAMPLERS):
             raise _invalid("sampler", f"one of {', '.join(SAMPLERS)}", self.sampler)
         if not (isinstance(self.ess, Integral) and 1 <= self.ess <= MOST_ESS):
             raise _invalid("ess", f"a whole number from 1 to {MOST_ESS}", self.ess)

@@ -4,13 +4,16 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
+from threading import Event
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Int
 
-CORES = os.cpu_count() or 1
+from cmdjax.stage import stops
+
+CORES = os.process_cpu_count() or 1
 # How many threads one fit may use at this moment. A batch shares them out.
 threads: ContextVar[Callable[[], int]] = ContextVar("threads", default=lambda: CORES)
 # Set while a stage is traced for many clusters at once.
@@ -28,7 +31,8 @@ def side_by_side() -> bool:
 
 def thread_map[Result](function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
     """Map in threads, and bring the results to the host. Compiled code releases the GIL."""
-    items, context = list(items), copy_context()
+    items, context, stop = list(items), copy_context(), Event()
+    context.run(stops.set, (*stops.get(), stop))
 
     def fetch(item: Any) -> Result:
         return jax.device_get(context.copy().run(function, item))
@@ -39,6 +43,7 @@ def thread_map[Result](function: Callable[[Any], Result], items: Iterable[Any]) 
     try:
         return list(pool.map(fetch, items))
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
 
 

@@ -1,12 +1,15 @@
 """The fit's top-level stages: pure functions of one cluster, compiled and called from the host."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from functools import wraps
-from threading import RLock
+from threading import Event, RLock
 from typing import Any
 
 import jax
+
+from cmdjax.exports import call_kept
 
 # The stages work on blocks that fit in one core's cache, and run side by side in threads.
 # Splitting each block across cores, or handing it to a kernel library, only adds overhead.
@@ -21,6 +24,8 @@ _TRACING = RLock()
 
 # A batch sets this, to make each call of a stage in its own way.
 caller: ContextVar[Callable[["Stage", tuple], Any] | None] = ContextVar("caller", default=None)
+# Once one is set, this thread's work is no longer wanted, and ends at its next stage.
+stops: ContextVar[tuple[Event, ...]] = ContextVar("stops", default=())
 
 
 class Stage:
@@ -34,9 +39,11 @@ class Stage:
                 return function(*arguments)
 
         self.function = traced
-        self.alone = compiled(traced)
+        self.alone = compiled(wraps(function)(lambda *arguments: call_kept(traced, arguments)))
 
     def __call__(self, *arguments: Any) -> Any:
+        if any(stop.is_set() for stop in stops.get()):
+            raise CancelledError
         call = caller.get()
         return call(self, arguments) if call else self.alone(*arguments)
 

@@ -4,6 +4,8 @@ from pathlib import Path
 import jax
 import pytest
 
+import cmdjax
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -14,14 +16,11 @@ def _private_cache(tmp_path_factory, worker_id):
     compiled = (base if worker_id == "master" else base.parent) / "compiled"
     compiled.mkdir(exist_ok=True)
     (cache / "compiled").symlink_to(compiled)
-    for name, value in (
-        ("compilation_cache_dir", str(cache / "compiled")),
-        ("persistent_cache_min_compile_time_secs", 0.2),
-    ):
-        jax.config.update(f"jax_{name}", value)
-        os.environ[f"JAX_{name.upper()}"] = str(value)
     os.environ["CMDJAX_CACHE"] = str(cache)
     os.environ["CMDJAX_GRID_MIRROR"] = str(SHARED / "base9-models")
+    cmdjax.keep_compiled_code()
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache / "compiled")
 
 
 @pytest.fixture(scope="session")

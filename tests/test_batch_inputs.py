@@ -130,7 +130,6 @@ def test_priors_are_matched_by_name_and_blanks_keep_the_default(tmp_path):
 def test_what_all_clusters_share_is_refused_before_any_is_fitted(
     tmp_path, capsys, monkeypatch, priors, options, cause
 ):
-    monkeypatch.setattr("cmdjax.cli.commands._keep_compiled_code", lambda: None)
     catalog = write(tmp_path / "all.csv", named("Cluster", "A", "B"))
     flags = ["--priors", str(write(tmp_path / "priors.csv", priors))] if priors else options.split()
     assert main(["batch", str(catalog), "-o", str(tmp_path / "out"), *flags]) == 2

@@ -7,7 +7,7 @@ import sys
 import jax.monitoring
 import pytest
 
-from cmdjax.cli import commands, main
+from cmdjax.cli import main
 from cmdjax.cli.arguments import parse
 
 ROWS = "".join(f"{n},{15 + n},{14.3 + n},0.01,0.01\n" for n in range(8))
@@ -21,8 +21,7 @@ def run(*arguments):
 
 
 @pytest.fixture
-def compilations(monkeypatch):
-    monkeypatch.setattr(commands, "_keep_compiled_code", lambda: None)
+def compilations():
     events = []
 
     def listen(event, *_, **__):

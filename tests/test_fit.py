@@ -1,12 +1,15 @@
 """Whole fits of simulated clusters, from Python."""
 
+import _thread
 import json
+import threading
 
 import arviz
 import jax
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from numpyro.infer.util import log_density
 
 import cmdjax
@@ -78,7 +81,10 @@ def test_a_similar_catalogue_compiles_nothing(ideal):
 
 def test_a_saved_fit_opens_whole(ideal, tmp_path):
     ideal.save(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == set(files.RESULT)
+    assert {path.name for path in tmp_path.iterdir()} == set(files.RESULT) - {
+        "wd_ages.png",
+        "ifmr.png",
+    }
     assert json.loads((tmp_path / "summary.json").read_text()) == ideal.summary
 
     loaded = cmdjax.load(tmp_path)
@@ -92,6 +98,39 @@ def test_a_saved_fit_opens_whole(ideal, tmp_path):
     ess = arviz.ess(posterior, var_names="feh")["feh"]
     assert ess == pytest.approx(ideal.parameters["feh"]["ess_bulk"], rel=0.02)
     assert pd.read_csv(tmp_path / "stars.csv")["id"][:2].tolist() == ["'=1+1", "-12 345"]
+
+
+def test_arviz_takes_the_posterior_as_it_is(ideal):
+    assert arviz.summary(ideal.posterior).loc["feh", "mean"] == pytest.approx(-0.11, abs=0.03)
+    assert 0 < arviz.loo(ideal.posterior).p < 10
+
+
+def test_a_notebook_shows_the_table_the_verdict_and_the_plot(ideal):
+    summary = ideal.summary | {"warnings": ["Star <b>7</b> is odd."]}
+    page = cmdjax.Fit(summary, ideal.groups, ideal.provenance)._repr_html_()
+    assert all(x in page for x in ("<td>log_age</td>", "Converged", "image/png", "&lt;b&gt;7"))
+
+
+def test_plots_take_and_return_axes(ideal):
+    axes = pyplot.subplots(4, 4)[1]
+    assert ideal.plot_corner(axes) is axes
+    assert len(ideal.plot_trace(axes[0])[0].lines) == 4
+    assert ideal.plot_residuals(axes[1, 0]) is axes[1, 0]
+    with pytest.raises(cmdjax.InputError, match=r"shape \(4, 4\)"):
+        ideal.plot_corner(axes[0])
+    with pytest.raises(cmdjax.InputError, match="no wd_ages"):
+        ideal.plot_wd_ages()
+
+
+def test_an_interrupt_leaves_no_thread_at_work_and_the_next_fit_the_same(ideal, ideal_table):
+    before = threading.enumerate()
+    threading.Timer(3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        fit(ideal_table, ideal=True, ess=100_000)
+    assert not [
+        x for x in threading.enumerate() if x.name.startswith("ThreadPool") and x not in before
+    ]
+    assert fit(ideal_table, ideal=True).parameters == ideal.parameters
 
 
 def test_a_failed_save_leaves_the_old_result(ideal, tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """Where each cluster's work runs: in this process's threads, or on Dask's workers."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -14,7 +14,7 @@ import jax
 from cmdjax.batch.gather import Gatherer
 from cmdjax.errors import InputError
 from cmdjax.parallel import CORES, on_accelerator, threads
-from cmdjax.stage import Stage, caller
+from cmdjax.stage import caller, stops
 
 _CLUSTERS_PER_ACCELERATOR = 64
 # The threads of a gathered fit only wait, so that its islands or chains can share one call.
@@ -97,21 +97,18 @@ def _run[Item](
     """One cluster's work, with its share of this process's cores or devices."""
     gathered = on_accelerator() or jax.local_device_count() > 1
 
-    def call(stage: Stage, arguments: tuple) -> Any:
-        if stop and stop.is_set():
-            raise CancelledError
-        if gathered:
-            return _gatherer(jobs or _default_jobs())(stage, arguments)
-        return stage.alone(*arguments)
+    token = object()
 
     def share() -> int:
         return _GATHERED_THREADS if gathered else min(jobs or CORES, CORES) // len(_running)
 
     context = copy_context()
-    context.run(caller.set, call)
+    context.run(stops.set, (stop,) if stop else ())
+    if gathered:
+        context.run(caller.set, _gatherer(jobs or _default_jobs()))
     context.run(threads.set, share)
-    _running.add(call)
+    _running.add(token)
     try:
         return context.run(work, item)
     finally:
-        _running.discard(call)
+        _running.discard(token)

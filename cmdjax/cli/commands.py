@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import cmdjax
-from cmdjax.cache import cache_directory
 from cmdjax.errors import InputError
+from cmdjax.options import parts_of
 from cmdjax.results import files
 
 BAD_INPUT = 2
@@ -28,7 +28,10 @@ def fit(
 ) -> int:
     if (catalog is None) == (base9 is None):
         raise InputError("fit needs a catalogue or --base9 FILE, but not both.")
-    cmdjax.FitOptions(**options)
+    from cmdjax.grids import load_tables
+
+    # Before the seconds that JAX takes to import.
+    load_tables(**parts_of(cmdjax.FitOptions(**options)))
     run: Any = base9 and cmdjax.read_base9(base9, **options)
     output = output or run.output_base.parent
     names = [*files.RESULT, *(run.file_names if run else ())]
@@ -40,7 +43,7 @@ def fit(
     files.require_spared(inputs, (output / name for name in names))
     files.require_writable(output, overwrite, names)
 
-    _keep_compiled_code()
+    cmdjax.keep_compiled_code()
     result = cmdjax.fit(run.catalog, **run.options) if run else cmdjax.fit(catalog, **options)
     result.save(output, plots=plots, overwrite=overwrite)
     if run:
@@ -49,12 +52,12 @@ def fit(
 
 
 def compare(catalog: Path, output: Path, **options: Any) -> int:
-    _keep_compiled_code()
+    cmdjax.keep_compiled_code()
     return _conclude(cmdjax.compare(catalog, output, **options), output)
 
 
 def pool(catalogs: list[Path], output: Path, **options: Any) -> int:
-    _keep_compiled_code()
+    cmdjax.keep_compiled_code()
     return _conclude(cmdjax.pool_ifmr(catalogs, output, **options), output)
 
 
@@ -78,7 +81,7 @@ def batch(catalogs: list[Path], output: Path, **options: Any) -> int:
     from cmdjax.batch.folders import TABLE
     from cmdjax.batch.report import Status
 
-    _keep_compiled_code()
+    cmdjax.keep_compiled_code()
     result = cmdjax.fit_batch(catalogs, output, **options)
     print(f"{result}\nThe table is {output / TABLE}")
     if result.statuses[Status.BAD_INPUT]:
@@ -88,7 +91,7 @@ def batch(catalogs: list[Path], output: Path, **options: Any) -> int:
 
 def simulate(output: Path, overwrite: bool = False, **options: Any) -> int:
     with files.staged(output.parent, overwrite, [output.name]) as staging:
-        _keep_compiled_code()
+        cmdjax.keep_compiled_code()
         table = cmdjax.simulate(**options)
         table.write(staging / output.name, format="ascii.ecsv", delimiter=",")
     print(f"Wrote {len(table)} stars, {table['true_wd'].sum()} of them white dwarfs, to {output}")
@@ -153,11 +156,3 @@ def _conclude(result: Any, output: Path) -> int:
     Console(markup=False).print(result if hasattr(result, "__rich__") else repr(result))
     print(f"Results are in {output}")
     return 0 if result.converged else _NOT_CONVERGED
-
-
-def _keep_compiled_code() -> None:
-    """The command owns its process, so it may set JAX's global cache."""
-    import jax
-
-    jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "compiled"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

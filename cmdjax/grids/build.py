@@ -38,7 +38,8 @@ def tabulate_isochrones(
         function: Takes a log age and an [Fe/H]. Returns columns by rising initial ``mass``, up to
             the giant branch or beyond: each band's absolute magnitudes, and if they are known,
             ``log_teff`` and ``log_luminosity``.
-        log_age, feh: The nodes at which to call it.
+        log_age: The ages at which to call it.
+        feh: The metallicities.
     """
     listed = []
     for metals, age in product(feh, log_age):

@@ -82,7 +82,7 @@ class Comparison:
 
         first = next(iter(self.fits.values())).groups
         sets = {n + ", NOT CONVERGED" * (not x.converged): x.groups for n, x in self.fits.items()}
-        return plots.overlay(sets, ax or plots.new_figure("cmd", first).subplots())
+        return plots.overlay(sets, ax or plots.new_axes("cmd", first))
 
     def save(
         self, directory: str | PathLike[str], *, plots: bool = True, overwrite: bool = False
@@ -149,6 +149,9 @@ class Comparison:
         ]
         verdict = f"The evidence favours {self.best}." if self.best else "No set can be favoured."
         return Group(values, *failures, Text(verdict, "bold"))
+
+    def _repr_html_(self) -> str:
+        return text.as_html(self)
 
     def __repr__(self) -> str:
         return text.plain(self)

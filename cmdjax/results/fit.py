@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from base64 import b64encode
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -16,7 +17,6 @@ from cmdjax.results import files, text
 if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
 _ARVIZ_GROUPS = ("posterior", "sample_stats", "log_likelihood", "observed_data")
@@ -69,17 +69,27 @@ class Fit:
 
     def plot_cmd(self, ax: "Axes | None" = None) -> "Axes":
         """The colour-magnitude diagram, with the fitted model."""
-        from cmdjax.results import plots
+        return self._plot("cmd", ax)
 
-        return plots.cmd(
-            self.groups, self.converged, ax or plots.new_figure("cmd", self.groups).subplots()
-        )
+    def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
+        """Colours about the main sequence, with the fitted offset."""
+        return self._plot("residuals", ax)
 
-    def plot(self, name: str) -> "Figure":
-        """A new figure: "cmd", "residuals", "corner", "trace", "wd_ages" or "ifmr"."""
-        from cmdjax.results import plots
+    def plot_corner(self, axes: Any = None) -> Any:
+        """Each pair of free cluster parameters, on a square array of axes."""
+        return self._plot("corner", axes)
 
-        return plots.draw(name, self.groups, self.converged, plots.new_figure(name, self.groups))
+    def plot_trace(self, axes: Any = None) -> Any:
+        """The chains, on an array with one axes for each free cluster parameter."""
+        return self._plot("trace", axes)
+
+    def plot_wd_ages(self, ax: "Axes | None" = None) -> "Axes":
+        """With ``wd_age``: each white dwarf's age, theirs together, and the turn-off's."""
+        return self._plot("wd_ages", ax)
+
+    def plot_ifmr(self, ax: "Axes | None" = None) -> "Axes":
+        """A fitted initial-final mass relation, with the white dwarfs."""
+        return self._plot("ifmr", ax)
 
     def save(
         self, directory: str | PathLike[str], *, plots: bool = True, overwrite: bool = False
@@ -107,6 +117,18 @@ class Fit:
             save_all(self.groups, self.converged, Path(directory))
         except Exception as error:
             warnings.warn(f"The plots could not all be drawn: {error!r}", stacklevel=2)
+
+    def _plot(self, name: str, axes: Any) -> Any:
+        from cmdjax.results.plots import draw
+
+        return draw(name, self.groups, self.converged, axes)
+
+    def _repr_html_(self) -> str:
+        from cmdjax.results.plots import rendered
+
+        picture = b64encode(rendered("cmd", self.groups, self.converged, dpi=70)).decode()
+        image = f'<img alt="colour-magnitude diagram" src="data:image/png;base64,{picture}">'
+        return f'<div style="display:flex;flex-wrap:wrap;gap:2em">{text.as_html(self)}{image}</div>'
 
     def __rich__(self) -> Any:
         return text.report(self.summary)

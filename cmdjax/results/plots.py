@@ -1,9 +1,10 @@
 """The plots of a fit, drawn from its saved groups alone."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -37,53 +38,63 @@ _LABELS |= {
 } | {SPREAD: "age spread", WD_AGE: "WD log age"}
 _LABELS |= {name: name.replace("ifmr_", "IFMR ").replace("_", " ") for name in COEFFICIENTS}
 _LABELS |= {"wd_upper_mass": "upper mass", "carbon_fraction": "carbon", "imf_slope": "IMF slope"}
-_SIZES = {"cmd": (6.5, 8), "residuals": (8, 4.5), "corner": (7.5, 7.5), "trace": (8, 6.5)}
-_SIZES |= {"wd_ages": (7, 4.5), "ifmr": (7, 4.8)}
 _BY_POPULATION = (MODEL, "#1b9e62", "#e08a00")
 # Matplotlib's threads share one parser of mathematical text.
 _DRAWING = Lock()
 
 
-def _available(groups: Groups) -> list[str]:
-    has = {
-        "wd_ages": "age_density" in groups["white_dwarfs"],
-        "ifmr": "ifmr_slope" in groups["posterior"],
-    }
-    return [name for name in _SIZES if has.get(name, True)]
-
-
-def new_figure(name: str, groups: Groups) -> Figure:
-    """A figure that pyplot manages, so that a notebook shows it."""
+def new_axes(name: str, groups: Groups) -> Any:
+    """Those that a plot needs, on a figure that pyplot manages, so that a notebook shows it."""
     from matplotlib import pyplot
 
-    if name not in (names := _available(groups)):
-        raise InputError(f"There is no plot {name!r}. Choose from: {', '.join(names)}.")
-    return pyplot.figure(figsize=_SIZES[name], layout="constrained")
+    return _axes(name, groups, pyplot.figure(figsize=_PLOTS[name].size, layout="constrained"))
+
+
+def rendered(name: str, groups: Groups, converged: bool, dpi: int = 120) -> bytes:
+    """A plot as a PNG."""
+    figure, picture = Figure(size := _PLOTS[name].size), io.BytesIO()
+    figure.subplots_adjust(left=0.12, right=0.97, bottom=0.12 if size[1] < 5 else 0.08, top=0.93)
+    with _DRAWING:
+        draw(name, groups, converged, _axes(name, groups, figure))
+        figure.savefig(picture, dpi=dpi)
+    return picture.getvalue()
 
 
 def save_all(groups: Groups, converged: bool, directory: Path) -> None:
-    for name in _available(groups):
-        figure = Figure(size := _SIZES[name])
-        figure.subplots_adjust(
-            left=0.12, right=0.97, bottom=0.12 if size[1] < 5 else 0.08, top=0.93
-        )
-        with _DRAWING:
-            draw(name, groups, converged, figure).savefig(directory / f"{name}.png", dpi=120)
+    for name, plot in _PLOTS.items():
+        if plot.applies(groups):
+            (directory / f"{name}.png").write_bytes(rendered(name, groups, converged))
 
 
-def draw(name: str, groups: Groups, converged: bool, figure: Figure) -> Figure:
-    if name == "cmd":
-        cmd(groups, converged, figure.subplots())
-        return figure
-    plots = {"residuals": _residuals, "corner": _corner, "trace": _trace}
-    plots |= {"wd_ages": white_dwarf_plots.ages, "ifmr": white_dwarf_plots.relation}
-    plots[name](groups, figure)
+def draw(name: str, groups: Groups, converged: bool, axes: Any = None) -> Any:
+    """On these axes, or else on new ones. Returns them."""
+    if not _PLOTS[name].applies(groups):
+        raise InputError(f"This fit has no {name} to plot.")
+    axes = new_axes(name, groups) if axes is None else axes
+    if np.shape(axes) != (shape := (len(_moving(groups)),) * _PLOTS[name].rank):
+        raise InputError(f"The {name} plot needs axes of shape {shape}; got {np.shape(axes)}.")
+    _PLOTS[name].draw(groups, axes)
     if not converged:
-        figure.suptitle("NOT CONVERGED", color=MODEL, weight="bold")
-    return figure
+        np.ravel(axes)[0].set_title("NOT CONVERGED", color=MODEL, weight="bold", fontsize=12)
+    return axes
 
 
-def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
+def _axes(name: str, groups: Groups, figure: Figure) -> Any:
+    count, rank = len(_moving(groups)), _PLOTS[name].rank
+    if rank < 2:
+        return (
+            figure.subplots(count, sharex=True, squeeze=False)[:, 0] if rank else figure.subplots()
+        )
+    grid, axes = (
+        figure.add_gridspec(count, count, hspace=0.06, wspace=0.06),
+        np.full((count, count), None),
+    )
+    for cell in zip(*np.tril_indices(count), strict=True):
+        axes[cell] = figure.add_subplot(grid[cell])
+    return axes
+
+
+def _cmd(groups: Groups, ax: Axes) -> None:
     """Stars by their likeliest kind, under the model."""
     tracks = groups["tracks"]
     lines = track_lines(tracks, draw_catalogue(groups, ax))
@@ -94,11 +105,7 @@ def cmd(groups: Groups, converged: bool, ax: Axes) -> Axes:
 
     values = [f"{label} {x.mean():.3f}±{x.std():.3f}" for label, x in _labelled(groups).items()]
     title = "\n".join("   ".join(values[n : n + 4]) for n in range(0, len(values), 4))
-    if converged:
-        ax.set_title(title, fontsize=8.5 if len(values) <= 4 else 7.5)
-    else:
-        ax.set_title("NOT CONVERGED", color=MODEL, weight="bold")
-    return ax
+    ax.set_title(title, fontsize=8.5 if len(values) <= 4 else 7.5)
 
 
 def overlay(sets: dict[str, Groups], ax: Axes) -> Axes:
@@ -133,7 +140,7 @@ def _cohorts(tracks: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(tracks.get("population", ones)), np.asarray(tracks.get("age_sd", 0 * ones))
 
 
-def _residuals(groups: Groups, figure: Figure) -> None:
+def _residuals(groups: Groups, ax: Axes) -> None:
     """Colours against the uncorrected main sequence, with the fitted offset."""
     project, tracks = Diagram(groups["observed_data"]), groups["tracks"]
     number, age_sd = _cohorts(tracks)
@@ -152,7 +159,6 @@ def _residuals(groups: Groups, figure: Figure) -> None:
         )
 
     stars = project.used
-    ax = figure.subplots()
     scatter_stars(ax, stars[:, 1], residual(stars), groups["stars"])
     ax.set(
         xlim=ax.get_xlim(),
@@ -178,13 +184,14 @@ def _moving(groups: Groups) -> dict[str, Float[np.ndarray, "chain draw"]]:
     return {label: x for label, x in draws.items() if np.ptp(x) > 0} or draws
 
 
-def _corner(groups: Groups, figure: Figure) -> None:
+def _corner(groups: Groups, axes: np.ndarray) -> None:
     draws = {label: x.ravel() for label, x in _moving(groups).items()}
-    grid = figure.add_gridspec(len(draws), len(draws), hspace=0.06, wspace=0.06)
+    for unused in filter(None, axes[np.triu_indices(len(draws), 1)]):
+        unused.set_visible(False)
     ticks, size = (2, 7) if len(draws) > 5 else (3, 10)
     for row, (y_label, y) in enumerate(draws.items()):
         for column, (x_label, x) in enumerate(list(draws.items())[: row + 1]):
-            ax = figure.add_subplot(grid[row, column])
+            ax = axes[row, column]
             if row == column:
                 ax.hist(x, bins=30, color=SINGLE, histtype="stepfilled")
                 ax.set_yticks([])
@@ -200,11 +207,33 @@ def _corner(groups: Groups, figure: Figure) -> None:
             )
 
 
-def _trace(groups: Groups, figure: Figure) -> None:
+def _trace(groups: Groups, axes: np.ndarray) -> None:
     draws = _moving(groups)
-    axes = figure.subplots(len(draws), sharex=True, squeeze=False)[:, 0]
     for ax, (label, chains) in zip(axes, draws.items(), strict=True):
         ax.plot(chains.T, lw=0.5, alpha=0.8)
         ax.set_ylabel(label)
         ax.ticklabel_format(useOffset=False)
     axes[-1].set_xlabel("draw, one line for each chain")
+
+
+class _Plot(NamedTuple):
+    """Its axes are one, or have ``rank`` dimensions that each run over the parameters."""
+
+    draw: Callable[[Groups, Any], None]
+    size: tuple[float, float]
+    rank: int = 0
+    applies: Callable[[Groups], bool] = lambda _: True
+
+
+_PLOTS = {
+    "cmd": _Plot(_cmd, (6.5, 8)),
+    "residuals": _Plot(_residuals, (8, 4.5)),
+    "corner": _Plot(_corner, (7.5, 7.5), rank=2),
+    "trace": _Plot(_trace, (8, 6.5), rank=1),
+    "wd_ages": _Plot(
+        white_dwarf_plots.ages, (7, 4.5), 0, lambda x: "age_density" in x["white_dwarfs"]
+    ),
+    "ifmr": _Plot(
+        white_dwarf_plots.relation, (7, 4.8), 0, lambda x: "ifmr_slope" in x["posterior"]
+    ),
+}

@@ -1,5 +1,6 @@
 """A fit's summary, for the terminal."""
 
+import html
 import io
 import math
 from collections.abc import Collection, Iterable
@@ -7,6 +8,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Console, Group
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -77,6 +79,19 @@ def plain(renderable: Any) -> str:
     page = io.StringIO()
     Console(file=page, width=100, force_jupyter=False, color_system=None).print(renderable)
     return page.getvalue()
+
+
+def as_html(renderable: Any) -> str:
+    """A report's table as a table, and its other lines as paragraphs."""
+    import pandas as pd
+
+    table, *lines = renderable.__rich__().renderables
+    columns = {str(column.header): list(map(str, column.cells)) for column in table.columns}
+    page = [pd.DataFrame(columns).to_html(index=False, border=0)]
+    for line in [Text(table.caption or ""), *lines]:
+        style = Style.parse(str(line.style)).get_html_style()
+        page.append(f'<p style="{style};max-width:36em">{html.escape(line.plain)}</p>')
+    return f"<div>{''.join(page)}</div>"
 
 
 def citations(references: Iterable[tuple[str, str]]) -> str:

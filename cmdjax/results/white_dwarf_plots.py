@@ -14,9 +14,9 @@ from cmdjax.results.diagram import DWARF, MODEL, SINGLE, Groups
 _PUBLISHED = {"cummings-parsec": "--", "weidemann": ":"}
 
 
-def ages(groups: Groups, figure: Figure) -> None:
+def ages(groups: Groups, ax: Axes) -> None:
     """As figure 16 of von Hippel et al. (2006). Each curve is scaled to a peak of 1."""
-    ax, density = figure.subplots(), groups["white_dwarfs"]["age_density"]
+    density = groups["white_dwarfs"]["age_density"]
     lines = ax.plot(density["log_age"], density / density.max("log_age"), color=DWARF, lw=0.7)
     lines[0].set_label("each white dwarf alone")
     ends = []
@@ -29,8 +29,8 @@ def ages(groups: Groups, figure: Figure) -> None:
     ax.legend(loc="upper center", frameon=False, ncols=3)
 
 
-def relation(groups: Groups, figure: Figure) -> None:
-    ax, posterior = figure.subplots(), groups["posterior"]
+def relation(groups: Groups, ax: Axes) -> None:
+    posterior = groups["posterior"]
     draw_relation({n: posterior[n].values.ravel() for n in COEFFICIENTS if n in posterior}, ax)
     draw_white_dwarfs(groups, ax, DWARF, "white dwarfs")
     ax.legend(loc="upper left", frameon=False)

@@ -1,12 +1,13 @@
 """From a problem to draws: search, climb, warm up, then sample until the target is met."""
 
 import time
+from pkgutil import resolve_name
 
 import numpy as np
 
 from cmdjax.model.names import cluster_names
-from cmdjax.model.problem import on_device
-from cmdjax.options import FitOptions
+from cmdjax.model.problem import Problem, on_device
+from cmdjax.options import SAMPLERS, FitOptions
 from cmdjax.preparation import Prepared
 from cmdjax.progress import Report
 from cmdjax.samplers.chains import CHAINS, PAIR_ERROR_LIMIT, Chains, History, Start, join
@@ -17,21 +18,16 @@ from cmdjax.samplers.cohort_check import (
     with_more_cohorts,
     with_pool,
 )
-from cmdjax.samplers.density import parameters_at
+from cmdjax.samplers.density import Space, parameters_at
 from cmdjax.samplers.diagnostics import ess_bulk, r_hat
 from cmdjax.samplers.draws import Draws
-from cmdjax.samplers.independence import IndependenceChains
-from cmdjax.samplers.joint_nuts import JointNutsChains
 from cmdjax.samplers.jumps import Jumps
-from cmdjax.samplers.metropolis import MetropolisChains
 from cmdjax.samplers.modes import find_modes
-from cmdjax.samplers.nuts import NutsChains
 from cmdjax.samplers.ordering import in_order
 from cmdjax.samplers.pair_check import check_pairs
 from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.predictions import POINTS
 from cmdjax.samplers.search import search
-from cmdjax.samplers.tempering import TemperingChains
 
 R_HAT_LIMIT = 1.01
 HIDDEN_R_HAT_LIMIT = 1.05
@@ -42,16 +38,10 @@ _LONG_ENOUGH_TO_RETUNE = 400
 _ATTEMPTS = 4
 # Draws of each chain for one effective draw.
 _SLOW_MIXING = 0.6
-_SAMPLERS: dict[str, type[Chains]] = {
-    sampler.name: sampler
-    for sampler in (
-        NutsChains,
-        JointNutsChains,
-        MetropolisChains,
-        IndependenceChains,
-        TemperingChains,
-    )
-}
+
+
+class _TooFewCohorts(Exception):
+    """The age spread needs more of them, so the run starts again."""
 
 
 def find_start(
@@ -63,7 +53,7 @@ def find_start(
     report("Climbing to the best fit", 0.0)
     candidates, problem = in_order(candidates, prepared.problem)
     problem, finder = on_device(with_pool(problem, candidates[0])), PairFinder(prepared.stars)
-    gradient = _SAMPLERS[options.sampler].suited_to(problem).gradient
+    gradient = _sampler(options, problem).gradient
     modes, space = find_modes(candidates, problem, finder, rng, gradient)
     problem = on_device(with_pool(problem, modes[0].centre))
     return Start(modes, space._replace(problem=problem), finder)
@@ -73,23 +63,16 @@ def sample_posterior(
     start: Start, options: FitOptions, rng: np.random.Generator, report: Report
 ) -> Draws:
     """Draw until every cluster parameter has the bulk ESS asked for, or a cap is reached."""
-    sampler = _SAMPLERS[options.sampler].suited_to(start.space.problem)
+    sampler = _sampler(options, start.space.problem)
     while True:
-        if sampler.uses_cohorts and can_take_more_cohorts(start.space):
-            report("Checking the age nodes", 0.0)
-            # The mode's own shape stands in for draws, which spares a warm-up with too few.
-            error = cohort_error(start.modes[0].draw(POINTS, rng), start.space, start.finder, rng)
-            if error > COHORT_ERROR_LIMIT:
-                start = start._replace(space=with_more_cohorts(start.space))
-                continue
-        draws = _with_fallback(sampler, start, options, rng, report)
-        if not _needs_cohorts(draws.cohort_error, draws.chains):
-            return draws
-        start = start._replace(space=with_more_cohorts(start.space))
+        try:
+            return _with_fallback(sampler, start, options, rng, report)
+        except _TooFewCohorts:
+            start = start._replace(space=with_more_cohorts(start.space))
 
 
-def _needs_cohorts(error: float, chains: Chains) -> bool:
-    return error > COHORT_ERROR_LIMIT and can_take_more_cohorts(chains.space)
+def _sampler(options: FitOptions, problem: Problem) -> type[Chains]:
+    return resolve_name(f"cmdjax.samplers.{SAMPLERS[options.sampler]}").suited_to(problem)
 
 
 def _with_fallback(
@@ -99,12 +82,23 @@ def _with_fallback(
     rng: np.random.Generator,
     report: Report,
 ) -> Draws:
+    if sampler.uses_cohorts and can_take_more_cohorts(start.space):
+        report("Checking the age nodes", 0.0)
+        # The mode's own shape stands in for draws, which spares a warm-up with too few.
+        _check_cohorts(start.modes[0].draw(POINTS, rng), start.space, start.finder, rng)
     switches = {} if options.decorrelation else {"decorrelate": False}
     draws = _last_attempt(sampler(start, rng, **switches), options.ess, report)
-    if _needs_cohorts(draws.cohort_error, draws.chains):
-        return draws
     other = draws.chains.fallback(draws.history, draws.mixed)
     return _last_attempt(other, options.ess, report) if other else draws
+
+
+def _check_cohorts(
+    points: np.ndarray, space: Space, finder: PairFinder, rng: np.random.Generator
+) -> float:
+    error = cohort_error(points, space, finder, rng)
+    if error > COHORT_ERROR_LIMIT and can_take_more_cohorts(space):
+        raise _TooFewCohorts
+    return error
 
 
 def _last_attempt(chains: Chains, ess: int, report: Report) -> Draws:
@@ -112,8 +106,7 @@ def _last_attempt(chains: Chains, ess: int, report: Report) -> Draws:
     chains.warm_up()
     for _ in range(_ATTEMPTS - 1):
         draws = _sample(chains, ess, True, report)
-        abandoned = _needs_cohorts(draws.cohort_error, chains)
-        if abandoned or not chains.retune(draws.history, draws.check.error, draws.mixed):
+        if not chains.retune(draws.history, draws.check.error, draws.mixed):
             return draws
     return _sample(chains, ess, False, report)
 
@@ -125,8 +118,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
     parameters, coarseness = parameters_at(history.point, chains.space), 0.0
     if chains.uses_cohorts and chains.space.problem.ingredients.age_spread:
         points = np.concatenate(history.point)
-        coarseness = cohort_error(points, chains.space, chains.finder, chains.rng)
-    futile = chains.stuck or _needs_cohorts(coarseness, chains)
+        coarseness = _check_cohorts(points, chains.space, chains.finder, chains.rng)
     while True:
         check = None
         least_ess, worst_r_hat = _mixing(parameters)
@@ -135,7 +127,7 @@ def _sample(chains: Chains, ess: int, may_retune: bool, report: Report) -> Draws
         report("Sampling", min(least_ess / ess, 1.0))
         length = history.point.shape[1]
         hopeless = length > _LONG_ENOUGH_TO_TELL and least_ess * cap / length < 0.5 * ess
-        if mixed or futile or hopeless or length >= cap or (may_retune and history.diverges):
+        if mixed or chains.stuck or hopeless or length >= cap or (may_retune and history.diverges):
             break
         if may_retune and length >= _LONG_ENOUGH_TO_RETUNE and length / least_ess > chains.patience:
             break
