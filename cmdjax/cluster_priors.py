@@ -8,7 +8,7 @@ from cmdjax.errors import InputError
 from cmdjax.grids import ModelTables
 from cmdjax.grids.ifmr import COEFFICIENTS
 from cmdjax.model.names import SPREAD, WD_AGE, of_population
-from cmdjax.model.priors import AgePrior, JointNormal, Prior
+from cmdjax.model.priors import AgePrior, JointNormal, Prior, Shape
 from cmdjax.options import GAUSSIAN_PRIORS, FitOptions
 from cmdjax.stellar.imf import Pareto
 
@@ -40,12 +40,12 @@ def cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]
     first = _first_population(options, tables)
     own = first if options.own_distances else ("log_age", "feh")
     further = {of_population(n, k): first[n] for n in own for k in range(1, options.populations)}
-    if further and all(prior.shape == "fixed" for prior in further.values()):
+    if further and all(prior.fixed for prior in further.values()):
         raise InputError(f"--populations needs one of {', '.join(own)} to be left free.")
     if options.age_prior is not None:
-        further[SPREAD] = Prior("uniform", _NARROWEST_PRIOR, WIDEST_SPREAD)
+        further[SPREAD] = Prior.uniform(_NARROWEST_PRIOR, WIDEST_SPREAD)
     elif options.age_spread:
-        further[SPREAD] = Prior("normal", 0.0, WIDEST_SPREAD, 0.0, _SPREAD_WIDTH)
+        further[SPREAD] = Prior(Shape.NORMAL, 0.0, WIDEST_SPREAD, 0.0, _SPREAD_WIDTH)
     if options.wd_age:
         further[WD_AGE] = _white_dwarf_age(first["log_age"], tables)
     given = {name: getattr(options, option) for option, name in GAUSSIAN_PRIORS.items()}
@@ -57,20 +57,18 @@ def cluster_priors(options: FitOptions, tables: ModelTables) -> dict[str, Prior]
     if ifmr := ifmr_prior(options, tables):
         sds = np.linalg.norm(np.linalg.inv(ifmr.whitener), axis=1)
         for (name, _), mean, sd in zip(tables.ifmr.basis, np.asarray(ifmr.mean), sds, strict=True):
-            further[name] = Prior("uniform", mean - _IFMR_REACH * sd, mean + _IFMR_REACH * sd, mean)
+            further[name] = Prior.uniform(mean - _IFMR_REACH * sd, mean + _IFMR_REACH * sd)
     return first | further
 
 
 def _white_dwarf_age(turn_off: Prior, tables: ModelTables) -> Prior:
     """Flat, so that what is believed of the turn-off's age does not close the gap between them."""
     low, high = (
-        parameter_ranges(tables)[WD_AGE]
-        if turn_off.shape == "fixed"
-        else (turn_off.low, turn_off.high)
+        parameter_ranges(tables)[WD_AGE] if turn_off.fixed else (turn_off.low, turn_off.high)
     )
     if low == high:
         raise InputError(f"--wd-age needs a range of ages, but the {tables.name} models have one.")
-    return Prior("uniform", low, high)
+    return Prior.uniform(low, high)
 
 
 def require_carbon(tables: ModelTables) -> None:
@@ -148,19 +146,19 @@ def _first_population(options: FitOptions, tables: ModelTables) -> dict[str, Pri
     if options.log_age is not None:
         ranges["log_age"] = _overlap("log_age", options.log_age, ranges["log_age"], owner)
     priors = {
-        "log_age": Prior("uniform", *ranges["log_age"]),
-        "feh": Prior("student-t", *ranges["feh"], 0.0, _FEH_WIDTH),
-        "a_v": Prior("uniform", *A_V_RANGE),
+        "log_age": Prior.uniform(*ranges["log_age"]),
+        "feh": Prior(Shape.STUDENT_T, *ranges["feh"], 0.0, _FEH_WIDTH),
+        "a_v": Prior.uniform(*A_V_RANGE),
     }
     if options.modulus_v is None:
-        priors["modulus"] = Prior("uniform", *MODULUS_RANGE)
+        priors["modulus"] = Prior.uniform(*MODULUS_RANGE)
     for option, name in GAUSSIAN_PRIORS.items():
         if name in ranges and (given := getattr(options, option)) is not None:
             low, high = ranges[name]
             limits = _LEAST_MODULUS if name.startswith("modulus") else low, high
             priors[name] = _gaussian(name, given, limits, owner)
     return {
-        name: x if x.high - x.low > _NARROWEST_PRIOR else Prior("fixed", x.low, x.low, x.low)
+        name: x if x.high - x.low > _NARROWEST_PRIOR else Prior.at(x.low)
         for name, x in priors.items()
     }
 
@@ -169,9 +167,8 @@ def _gaussian(name: str, given: Sequence[float], limits: tuple[float, float], ow
     mean, sd = map(float, given)
     reach = _overlap(name, (mean - _PRIOR_REACH * sd, mean + _PRIOR_REACH * sd), limits, owner)
     if sd > _NARROWEST_PRIOR:
-        return Prior("normal", *limits, mean, sd)
-    value = sum(reach) / 2
-    return Prior("fixed", value, value, value)
+        return Prior(Shape.NORMAL, *limits, mean, sd)
+    return Prior.at(sum(reach) / 2)
 
 
 def _overlap(

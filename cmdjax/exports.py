@@ -14,29 +14,32 @@ import jax
 
 from cmdjax.cache import cache_directory
 
-_folder: Path | None = None
-
 
 def keep_compiled_code() -> None:
     """Keep traced and compiled code in the cache, as the shell command does.
 
     This turns on JAX's persistent compilation cache for the whole process. Call it before any fit.
     """
-    global _folder
-    _folder = cache_directory() / "compiled"
-    jax.config.update("jax_compilation_cache_dir", str(_folder))
+    jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 def call_kept(function: Callable[..., Any], arguments: tuple) -> Any:
-    """Under ``jit``, call the function as some process has traced it for arguments like these."""
-    if _folder is None:
+    """Under ``jit``, call the function as some process has traced it for arguments like these.
+
+    Traces are kept in JAX's persistent cache, if that is on and is a local folder.
+    """
+    folder = jax.config.jax_compilation_cache_dir
+    if not folder or "://" in folder:
         return function(*arguments)
     leaves, structure = jax.tree.flatten(arguments)
     types = list(map(jax.typeof, leaves))
     setting = jax.default_backend(), jax.dtypes.canonicalize_dtype(float), _source_digest()
     signature = repr((function.__module__, function.__qualname__, structure, types, setting))
-    path = _folder / f"{function.__name__}-{hashlib.sha256(signature.encode()).hexdigest()}.traced"
+    path = (
+        Path(folder)
+        / f"{function.__name__}-{hashlib.sha256(signature.encode()).hexdigest()}.traced"
+    )
     try:
         program, layout = pickle.loads(path.read_bytes())
     except OSError, EOFError, pickle.UnpicklingError:

@@ -141,9 +141,7 @@ def _notes_on_models(tables: ModelTables, members: Catalog, priors: dict[str, Pr
             "Choose others with --wd-atmosphere, or ignore a column with --band COLUMN=none."
         )
         labelled = members.stages is not None and (members.stages >= Stage.DA).any()
-        if labelled or any(
-            priors[n].shape != "fixed" for n in priors.keys() & {WD_AGE, *WD_PHYSICS}
-        ):
+        if labelled or any(not priors[n].fixed for n in priors.keys() & {WD_AGE, *WD_PHYSICS}):
             raise InputError(f"This fit needs white dwarfs, but {lack}")
         notes.append(f"White dwarfs are not modelled, because {lack}")
     return notes

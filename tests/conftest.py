@@ -6,6 +6,8 @@ import pytest
 
 import cmdjax
 
+# Compiling is most of the tests' time. This takes a fifth off it, and adds a fifth to running.
+os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
 SHARED = Path(__file__).parents[2] / "shared"
 
 

@@ -43,14 +43,15 @@ def prepared(path, **options):
     return cmdjax.prepare(run.catalog, cmdjax.FitOptions(**run.options))
 
 
-def test_paper100_agrees_with_base9_and_writes_its_layouts(shared, tmp_path, capsys):
-    folder = shared / "base9/paper100"
+@pytest.mark.parametrize("case", ["paper100", "paper400"])
+def test_a_run_agrees_with_base9_and_writes_its_layouts(shared, tmp_path, capsys, case):
+    folder = shared / "base9" / case
     command = ["fit", "--base9", str(folder / "base9.yaml"), "--ideal", "--no-plots"]
     assert main([*command, "-o", str(tmp_path)]) == 0
     assert "singlePopMcmc.stepSizes" in capsys.readouterr().err
 
     chain, masses, dwarfs = (
-        pd.read_csv(tmp_path / f"paper100.{x}", sep=r"\s+")
+        pd.read_csv(tmp_path / f"{case}.{x}", sep=r"\s+")
         for x in ("res", "sampleMass.out", "sampleWDMass.out")
     )
     assert list(chain) == ["logAge", "FeH", "modulus", "absorption", "logPost", "stage"]
@@ -58,7 +59,8 @@ def test_paper100_agrees_with_base9_and_writes_its_layouts(shared, tmp_path, cap
         chain, json.loads((folder / "posterior.json").read_text()).values(), strict=False
     ):
         assert chain[column].mean() == pytest.approx(theirs["mean"], abs=theirs["sd"]), column
-    truth = pd.read_csv(folder / "paper100.phot", sep=" ", index_col="id")
+        assert 1 / 1.35 < chain[column].std() / theirs["sd"] < 1.35
+    truth = pd.read_csv(folder / f"{case}.phot", sep=" ", index_col="id")
     found = masses.groupby("starId").mass.agg(["mean", "std"])
     assert (np.abs(found["mean"] - truth.mass1) < 4 * found["std"] + 0.001).all()
     assert set(dwarfs.starId) == set(truth.index[truth.stage == 3])
@@ -71,7 +73,7 @@ def test_paper100_agrees_with_base9_and_writes_its_layouts(shared, tmp_path, cap
     with pytest.raises(cmdjax.InputError, match="already exists"):
         run.write(result, tmp_path)
     run.write(result, tmp_path, overwrite=True)
-    assert [path.name for path in tmp_path.glob("*.res")] == ["paper100.not-converged.res"]
+    assert [path.name for path in tmp_path.glob("*.res")] == [f"{case}.not-converged.res"]
 
 
 def test_k_is_found_under_base9s_name_for_it(shared):

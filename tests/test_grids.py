@@ -93,7 +93,7 @@ def test_white_dwarfs_cool_and_stay_physical_beyond_their_sources(tables):
         < 0.001
     )
     assert grid.log_teff.min() > 2.9
-    assert grid.log_teff.max() < 5.5
+    assert log_teff.max() < 5.5
     assert grid.magnitudes.min() > 4
     assert grid.magnitudes.max() < 32
 

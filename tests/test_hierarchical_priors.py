@@ -15,7 +15,7 @@ from cmdjax.model.cohorts import age_nodes
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.mixture import log_order
 from cmdjax.model.names import of_population
-from cmdjax.model.priors import SCALE_ERRORS, AgePrior
+from cmdjax.model.priors import SCALE_ERRORS, AgePrior, Prior, Shape
 from cmdjax.samplers import density
 from cmdjax.samplers.ordering import in_order
 
@@ -132,3 +132,19 @@ def test_coeval_populations_are_ordered_by_what_differs():
     ordered, problem = in_order(candidates, problem)
     np.testing.assert_array_equal(ordered, np.roll(candidates, 4))
     assert np.flatnonzero(problem.order).tolist() == [cmdjax.Cluster._fields.index("modulus")]
+
+
+@pytest.mark.parametrize(
+    ("shape", "whole"),
+    [
+        (Shape.UNIFORM, stats.uniform(-1, 2)),
+        (Shape.NORMAL, stats.norm(0.1, 0.3)),
+        (Shape.STUDENT_T, stats.t(4, 0.1, 0.3)),
+    ],
+)
+def test_each_shape_of_prior_against_scipy(shape, whole):
+    prior, x = Prior(shape, -0.5, 0.4, 0.1, 0.3).distribution(), np.linspace(-0.45, 0.35, 5)
+    low, high = whole.cdf([-0.5, 0.4])
+    np.testing.assert_allclose(prior.log_prob(x), whole.logpdf(x) - np.log(high - low), atol=1e-4)
+    draws = np.asarray(prior.sample(jax.random.key(0), (2000,)))
+    assert stats.kstest((whole.cdf(draws) - low) / (high - low), "uniform").pvalue > 0.001

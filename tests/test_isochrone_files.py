@@ -117,8 +117,8 @@ def test_one_metallicity_is_fixed_and_another_refused(samples):
     cluster = {"stars": 50, "log_age": 8.5, "feh": -0.08, "modulus_v": 9.0, "av": 0.1}
     table = cmdjax.simulate(models="basti", bands=("G", "G_RP"), **cluster)
     prepared = cmdjax.prepare(table, cmdjax.FitOptions(models="basti"))
-    assert (prepared.problem.priors["feh"].shape, prepared.problem.priors["feh"].centre) == (
-        "fixed",
+    assert (prepared.problem.priors["feh"].fixed, prepared.problem.priors["feh"].centre) == (
+        True,
         -0.08,
     )
     assert "fixed at -0.08" in prepared.catalog.notes[-1]

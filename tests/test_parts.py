@@ -172,7 +172,7 @@ def test_physics_has_the_gradients_of_finite_differences(shared):
         for name, slope in jax.jit(jax.grad(at))(values).items():
             ahead, behind = (at(values | {name: values[name] + step}) for step in (1e-7, -1e-7))
             assert abs(slope) > 0.001
-            assert slope == pytest.approx((ahead - behind) / 2e-7, rel=1e-4), name
+            assert float(slope) == pytest.approx(float(ahead - behind) / 2e-7, rel=1e-4), name
 
 
 def test_white_dwarfs_are_left_out_where_their_atmospheres_lack_a_band(shared):

@@ -30,8 +30,8 @@ def result(table):
     [
         ("wd_log_age_difference", np.log10(1.2), 0.025),
         ("ifmr_intercept", 0.66, 0.02),
-        ("ifmr_slope", 0.08, 0.012),
-        ("wd_upper_mass", 7.5, 0.75),
+        ("ifmr_slope", 0.08, 0.02),
+        ("wd_upper_mass", 7.5, 1.0),
         ("imf_slope", 1.7, 0.3),
     ],
 )

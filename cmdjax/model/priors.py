@@ -1,6 +1,7 @@
 """Priors on the cluster's parameters and on everything else that is fitted."""
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Float
+from numpyro.distributions import constraints
 
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.selection import MAGNITUDE_BINS
@@ -31,26 +33,59 @@ class _StudentT4(dist.StudentT):
         return self.loc + self.scale * 2 * sine / jnp.sqrt(1 - sine * sine)
 
 
+class Shape(IntEnum):
+    UNIFORM = 0
+    NORMAL = 1
+    STUDENT_T = 2
+
+
+class _OneOf(dist.Distribution):
+    """The option with this ``index``, which may be traced. All have the same support."""
+
+    pytree_data_fields = ("index", "options")
+
+    def __init__(self, index: Any, options: list[dist.Distribution]) -> None:
+        self.index, self.options = index, options
+        super().__init__()
+
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    def support(self) -> Any:
+        return self.options[0].support
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        return jnp.stack([option.log_prob(value) for option in self.options])[self.index]
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jnp.stack([option.sample(key, sample_shape) for option in self.options])[self.index]
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Prior:
-    """A cluster parameter's prior, cut to the range from ``low`` to ``high``."""
+    """A cluster parameter's prior, cut to the range from ``low`` to ``high``.
 
-    shape: Literal["uniform", "normal", "student-t", "fixed"] = field(metadata={"static": True})
+    Its shape is data, so that fits with different priors share their compiled code.
+    """
+
+    shape: Any
     low: float
     high: float
-    centre: float = 0.0
+    centre: float
     width: float = 1.0
+    fixed: bool = field(default=False, metadata={"static": True})
+
+    @classmethod
+    def uniform(cls, low: float, high: float) -> Prior:
+        return cls(Shape.UNIFORM, low, high, (low + high) / 2)
+
+    @classmethod
+    def at(cls, value: float) -> Prior:
+        return cls(Shape.UNIFORM, value, value, value, fixed=True)
 
     def distribution(self) -> dist.Distribution:
-        if self.shape == "uniform":
-            return dist.Uniform(self.low, self.high)
-        base = (
-            dist.Normal(self.centre, self.width)
-            if self.shape == "normal"
-            else _StudentT4(4.0, self.centre, self.width)
-        )
-        return dist.TwoSidedTruncatedDistribution(base, self.low, self.high)
+        bells = dist.Normal(self.centre, self.width), _StudentT4(4.0, self.centre, self.width)
+        cut = [dist.TwoSidedTruncatedDistribution(x, self.low, self.high) for x in bells]
+        return _OneOf(self.shape, [dist.Uniform(self.low, self.high), *cut])
 
 
 class AgePrior(NamedTuple):

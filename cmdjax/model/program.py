@@ -69,7 +69,7 @@ def sample_parameters(problem: Problem) -> Parameters:
     """The priors. Each nuisance parameter NAME is a function of a site NAME_z of unit scale."""
     parameters = {
         name: numpyro.deterministic(name, prior.centre)
-        if prior.shape == "fixed"
+        if prior.fixed
         else numpyro.sample(name, prior.distribution())
         for name, prior in problem.priors.items()
     }

@@ -89,7 +89,7 @@ def _axes(name: str, groups: Groups, figure: Figure) -> Any:
         figure.add_gridspec(count, count, hspace=0.06, wspace=0.06),
         np.full((count, count), None),
     )
-    for cell in zip(*np.tril_indices(count), strict=True):
+    for cell in zip(*np.array(np.tril_indices(count)).tolist(), strict=True):
         axes[cell] = figure.add_subplot(grid[cell])
     return axes
 

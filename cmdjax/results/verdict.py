@@ -131,7 +131,7 @@ def _spread_findings(parameters: dict[str, np.ndarray], low: float, high: float)
 
 def white_dwarf_findings(problem: Problem, p_wd: Float[np.ndarray, " star"]) -> list[Finding]:
     asked = [n for n in (WD_AGE, *WD_PHYSICS) if n in problem.priors]
-    free = ", ".join(name for name in asked if problem.priors[name].shape != "fixed")
+    free = ", ".join(name for name in asked if not problem.priors[name].fixed)
     text = f"No star is likely to be a white dwarf, so nothing measures {free}."
     return [Finding(text, False)] if free and p_wd.max() < 0.5 else []
 

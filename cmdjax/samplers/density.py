@@ -38,7 +38,7 @@ class Space(NamedTuple):
 def free_parameters(problem: Problem) -> list[str]:
     """The cluster parameters that are sampled, in the order of their coordinates."""
     priors = problem.priors
-    return [name for name in cluster_names(priors) if priors[name].shape != "fixed"]
+    return [name for name in cluster_names(priors) if not priors[name].fixed]
 
 
 def nuisance_slices(problem: Problem) -> dict[str, slice]:

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from cmdjax.grids import ModelTables, Phase
 from cmdjax.model.names import CLUSTER_PARAMETERS
-from cmdjax.model.priors import Parameters, nuisance_priors
+from cmdjax.model.priors import Parameters, Shape, nuisance_priors
 from cmdjax.model.problem import Problem
 from cmdjax.model.selection import MAGNITUDE_BINS
 from cmdjax.model.stars import Stars
@@ -64,7 +64,7 @@ def first_guesses(
     points[..., 4] = rng.uniform(np.log(0.02), np.log(0.15), shape)
     for column, name in enumerate(n for n in CLUSTER_PARAMETERS if n in problem.priors):
         prior = problem.priors[name]
-        if prior.shape != "uniform":
+        if prior.shape != Shape.UNIFORM:
             draws = float(prior.centre) + float(prior.width) * rng.standard_t(2, shape)
             points[..., column] = np.clip(draws, float(prior.low), float(prior.high))
 

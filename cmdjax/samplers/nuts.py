@@ -37,7 +37,10 @@ class NutsChains(HamiltonianChains):
         if pair_error > PAIR_ERROR_LIMIT:
             self.thoroughness *= 10
         # A chain may have wandered into a mode that the search missed.
-        elif self._adopt_modes(history) or self.patience < np.inf:
+        elif (
+            self._adopt_modes(history.point[:, -_RECENT_DRAWS:].mean(axis=1))
+            or self.patience < np.inf
+        ):
             self.jumps = Jumps.along_ridge(self.modes, self.free, history.point)
             self.patience = np.inf
         else:
@@ -45,13 +48,15 @@ class NutsChains(HamiltonianChains):
         self._learn(history)
         return True
 
-    def _adopt_modes(self, history: History) -> bool:
-        """Climb from where the chains are, and say whether that found a new mode."""
-        known, starts = self.modes, history.point[:, -_RECENT_DRAWS:].mean(axis=1)
+    def _adopt_modes(self, starts: Float[np.ndarray, "n dim"]) -> bool:
+        """Climb from these points, and say whether that found a new mode."""
+        known = self.modes
         self.modes = more_modes(
             starts, known, self.space, self.finder, self.rng, value_and_gradient
         )
-        return bool({id(mode) for mode in self.modes} - {id(mode) for mode in known})
+        if is_new := bool({id(mode) for mode in self.modes} - {id(mode) for mode in known}):
+            self.jumps = Jumps.between(self.modes, self.free)
+        return is_new
 
     def _cover(self, points: Float[np.ndarray, "n dim"]) -> None:
         self.listing = self.finder.cover(points, self.space, self.thoroughness)
