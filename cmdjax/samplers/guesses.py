@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from cmdjax.grids import ModelTables, Phase
 from cmdjax.model.names import CLUSTER_PARAMETERS
@@ -19,7 +19,9 @@ _ODD_STARS = 10
 _COMPROMISE = np.array([0.1, 0.05, 0.05, 0.03])
 
 
-def subsample(problem: Problem, stars: Stars, rng: np.random.Generator) -> tuple[Stars, Parameters]:
+def subsample(
+    problem: Problem, stars: Stars, among: Int[np.ndarray, " some"], rng: np.random.Generator
+) -> tuple[Stars, Parameters]:
     """Stars that favour the sparse magnitudes, and nuisance parameters that allow for that."""
     bins = np.asarray(stars.magnitude_bin)
     counts = np.bincount(bins, minlength=MAGNITUDE_BINS)
@@ -29,7 +31,7 @@ def subsample(problem: Problem, stars: Stars, rng: np.random.Generator) -> tuple
         # With no field to blame, the oddest stars are the rare members that set the age.
         priority[np.argsort(stars.log_field)[:_ODD_STARS]] = np.inf
     size = _SAMPLE_SIZES[len(bins) > _SAMPLE_SIZES[0]]
-    chosen = np.argsort(-priority)[:size]
+    chosen = among[np.argsort(-priority[among])[:size]]
     sample = stars.take(np.resize(chosen, size))
     # A small catalogue is padded with stars that show nothing and belong to the field.
     real = np.arange(size) < len(chosen)

@@ -16,6 +16,7 @@ from cmdjax.samplers.density import (
     Space,
     dimension,
     free_parameters,
+    nuisance_slices,
     parameters_at,
     value_and_gradient,
 )
@@ -25,6 +26,8 @@ _FIRST_WIDTH = 0.02
 _FIRST_NUISANCE_WIDTH = 0.3
 # No direction is much wider than a unit normal prior, however flat it seems.
 _WIDEST = 1.2
+# Of `band_scatter`, in sd of its prior: about 0.15 and 0.04 mag.
+_SCATTER_LEVELS = (4.25, 2.6)
 _MOST_ROUNDS = 12
 _SETTLED_GAIN = 0.5
 # On a rippled peak, the axes never settle.
@@ -86,15 +89,22 @@ def find_modes(
     finder: PairFinder,
     rng: np.random.Generator,
     gradient: Gradient = value_and_gradient,
+    rivals: int = 0,
 ) -> tuple[list[Mode], Space]:
-    """The distinct modes that may hold weight, the highest first, and coordinates that suit it."""
+    """The distinct modes that may hold weight, the highest first, and coordinates that suit it.
+
+    The first candidate and its ``rivals`` are climbed afresh, and the rest from the best of them.
+    """
     free = candidates.shape[1]
     widths = np.full(dimension(problem), _FIRST_NUISANCE_WIDTH)
     widths[:free] = _FIRST_WIDTH
     terrain = _Terrain(Space(problem, jax.device_put(widths[:free] / 4)), finder, gradient)
 
-    start = np.concatenate([candidates[0], np.zeros(len(widths) - free)])
-    first = _climb(Mode(start, np.diag(widths)), terrain, rng)
+    fresh = np.pad(candidates[: 1 + rivals], ((0, 0), (0, len(widths) - free)))
+    if rivals:
+        fresh = np.array(thread_map(lambda start: _anneal(start, widths, terrain), fresh))
+    climbed = [_climb(Mode(start, np.diag(widths)), terrain, rng) for start in fresh]
+    first, *others = sorted(climbed, key=lambda mode: -mode.log_peak)
     # Near a bound, the posterior is closest to Gaussian when the bend is as wide as it is.
     for _ in range(2):
         values = parameters_at(first.draw(200, rng), terrain.space)
@@ -104,7 +114,7 @@ def find_modes(
         terrain = terrain._replace(space=Space(problem, jax.device_put(spread)))
         first = _climb(first, terrain, rng)
 
-    modes, starts = [first], list(candidates[1:])
+    modes, starts = [first], [*(mode.centre for mode in others), *candidates[1 + rivals :]]
     for _ in range(_MOST_HOPS):
         best = modes[0]
         starts += [*_neighbours(best, problem), *_held_neighbours(best, terrain)]
@@ -209,6 +219,20 @@ def _climb(mode: Mode, terrain: _Terrain, rng: np.random.Generator) -> Mode:
         if (idle and not reshaped) or idle == _MOST_IDLE_ROUNDS:
             break
     return mode
+
+
+def _anneal(
+    start: Float[np.ndarray, " dim"], widths: Float[np.ndarray, " dim"], terrain: _Terrain
+) -> Float[np.ndarray, " dim"]:
+    """Let the offsets reach the stars under a wide scatter, before the field can claim them."""
+    slices, widths = nuisance_slices(terrain.space.problem), widths.copy()
+    for name in slices.keys() & {"band_scatter", "field_fraction", "mass_function_steps"}:
+        widths[slices[name]] = 0
+    for level in _SCATTER_LEVELS:
+        start = start.copy()
+        start[slices["band_scatter"]] = level
+        start = _slide(Mode(start, np.diag(widths)), terrain).centre
+    return start
 
 
 def _slide(mode: Mode, terrain: _Terrain) -> Mode:

@@ -27,7 +27,7 @@ from cmdjax.samplers.ordering import in_order
 from cmdjax.samplers.pair_check import check_pairs
 from cmdjax.samplers.pairs import PairFinder
 from cmdjax.samplers.predictions import POINTS
-from cmdjax.samplers.search import search
+from cmdjax.samplers.search import search, search_bright_stars
 
 R_HAT_LIMIT = 1.01
 HIDDEN_R_HAT_LIMIT = 1.05
@@ -50,11 +50,14 @@ def find_start(
     """The posterior's modes, from which every sampler starts."""
     report("Searching the prior", 0.0)
     candidates = search(prepared.problem, prepared.stars, prepared.tables, rng)
+    rivals = search_bright_stars(prepared.problem, prepared.stars, prepared.tables, rng)
     report("Climbing to the best fit", 0.0)
-    candidates, problem = in_order(candidates, prepared.problem)
+    candidates, problem = in_order(
+        np.vstack([candidates[:1], rivals, candidates[1:]]), prepared.problem
+    )
     problem, finder = on_device(with_pool(problem, candidates[0])), PairFinder(prepared.stars)
     gradient = _sampler(options, problem).gradient
-    modes, space = find_modes(candidates, problem, finder, rng, gradient)
+    modes, space = find_modes(candidates, problem, finder, rng, gradient, len(rivals))
     problem = on_device(with_pool(problem, modes[0].centre))
     return Start(modes, space._replace(problem=problem), finder)
 

@@ -7,7 +7,7 @@ of the stars. The scatter evolves too: it starts wide and anneals as the fit imp
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from cmdjax.grids import Detail, ModelTables
 from cmdjax.model.names import (
@@ -46,18 +46,24 @@ _LOG_SCATTER = np.log([0.004, 0.5])
 _HOPELESS = 10.0
 _SAME_AGE = 0.1
 _MOST_CANDIDATES = 4
+_BRIGHT_SHARE, _FEWEST_BRIGHT = 0.3, 12
 # The climb narrows a spread that is too wide more surely than it widens one that is too narrow.
 _FIRST_SPREAD = 0.1
 
 
 def search(
-    problem: Problem, stars: Stars, tables: ModelTables, rng: np.random.Generator
+    problem: Problem,
+    stars: Stars,
+    tables: ModelTables,
+    rng: np.random.Generator,
+    among: Int[np.ndarray, " some"] | None = None,
 ) -> Float[np.ndarray, "candidate free"]:
     """Promising values of the free cluster parameters, the best first.
 
     Populations are added one at a time, each with a single age. Physics is not searched.
     """
-    sample, nuisances = subsample(problem, stars, rng)
+    among = np.arange(np.size(stars.brightness)) if among is None else among
+    sample, nuisances = subsample(problem, stars, among, rng)
     physics = {n: np.asarray(x.centre) for n, x in problem.priors.items() if n in PHYSICS}
     islands: list[Island] = []
     for count in range(1, problem.ingredients.populations + 1):
@@ -66,7 +72,7 @@ def search(
         age = names.index(of_population("log_age", count - 1))
         bounds = _island_bounds(rough, names, age)
         if not islands:
-            guesses = fresh = first_guesses(problem, stars, tables, bounds, rng)
+            guesses = fresh = first_guesses(problem, stars.take(among), tables, bounds, rng)
         else:
             guesses = with_another_population(islands[0].points[0], fresh, len(names) - age, rng)
         shares = {f"share_{n + 1}": np.asarray(1 / count) for n in range(count) if count > 1}
@@ -77,6 +83,20 @@ def search(
     found = [dict(zip(names, x, strict=False)) for x in _best(islands, names)]
     found = [x | physics | {SPREAD: spread, WD_AGE: x["log_age"]} for x in found]
     return np.array([[values[name] for name in free_parameters(problem)] for values in found])
+
+
+def search_bright_stars(
+    problem: Problem, stars: Stars, tables: ModelTables, rng: np.random.Generator
+) -> Float[np.ndarray, "candidate free"]:
+    """The best candidate without the faint stars, where the models' colours are uncalibrated.
+
+    The search has no offsets, so M dwarfs that the models miss can outvote the turn-off.
+    """
+    count = round(_BRIGHT_SHARE * np.size(stars.brightness))
+    wanted = problem.ingredients.model_error and not np.any(problem.offset_prior.mean)
+    if not wanted or count < _FEWEST_BRIGHT:
+        return np.zeros((0, len(free_parameters(problem))))
+    return search(problem, stars, tables, rng, np.argsort(stars.brightness)[:count])[:1]
 
 
 def _rough(problem: Problem, populations: int, tables: ModelTables) -> Problem:
