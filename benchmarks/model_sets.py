@@ -40,6 +40,11 @@ CASES = [
     ("sample-model", 9.07, -0.13, "BVI"),
 ]
 PLACE = {"modulus_v": 11.0, "av": 0.25}
+TIMED = [
+    {"models": x}
+    for x in ("paper", "parsec", "mist", "girardi", "yale", "dartmouth", "sample-model")
+]
+TIMED += [{"models": "paper", "wd_cooling": x} for x in ("renedo", "montgomery-2018")]
 NAMES = ("log_age", "feh", "modulus", "a_v")
 
 
@@ -64,15 +69,10 @@ def recovery(_):
         print(f"| {models} | {log_age} | {feh} | {' | '.join(z)} | {fit.converged} |")
 
 
-def speed(_):
+def speed(_, sets=TIMED):
     """One catalogue, the default model, and compiled code. Each figure is the median of 3 seeds."""
     real = {"binary_fraction": 0.3, "field_fraction": 0.05, "limits": ("V", -np.inf, 24.5)}
     table = cmdjax.simulate(models="paper", stars=250, log_age=9.07, feh=-0.13, **PLACE | real)
-    sets = [
-        {"models": x}
-        for x in ("paper", "parsec", "mist", "girardi", "yale", "dartmouth", "sample-model")
-    ]
-    sets += [{"models": "paper", "wd_cooling": x} for x in ("renedo", "montgomery-2018")]
     seconds = []
     for parts in sets:
         fits = [cmdjax.fit(table, seed=seed, progress=False, **parts) for seed in range(3)]

@@ -116,7 +116,7 @@ def test_a_cluster_gets_the_same_fit_alone_and_anywhere_in_a_batch(tables, finis
     assert not list(finished.directory.glob("*/*.png"))
 
 
-@pytest.mark.parametrize("sampler", ["nuts", "metropolis"])
+@pytest.mark.parametrize("sampler", ["nuts", pytest.param("metropolis", marks=pytest.mark.slow)])
 def test_other_samplers_share_programs_between_sizes(tables, finished, compilations, sampler):
     first = batch(tables["b"], sampler=sampler)
     compilations.clear()
@@ -184,7 +184,9 @@ def test_plots_can_be_added_to_finished_results(paths, output):
     assert (output / "a/cmd.png").exists()
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
 def test_a_killed_batch_resumes(paths, finished, tmp_path, how):
     child = start(paths, tmp_path)
     wait_for_a_result(child, tmp_path)

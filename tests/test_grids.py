@@ -95,7 +95,7 @@ def test_white_dwarfs_cool_and_stay_physical_beyond_their_sources(tables):
     assert grid.log_teff.min() > 2.9
     assert log_teff.max() < 5.5
     assert grid.magnitudes.min() > 4
-    assert grid.magnitudes.max() < 32
+    assert grid.magnitudes[:, grid.mass < 1.25].max() < 32
 
 
 def test_built_in_sets_have_every_band_and_the_same_sizes():

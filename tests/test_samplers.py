@@ -133,6 +133,7 @@ def ranked():
 @pytest.mark.parametrize(
     ("sampler", "calibrated"), [("nuts", True), ("independence", True), ("control", False)]
 )
+@pytest.mark.slow
 def test_ranks_are_uniform_unless_the_normaliser_is_wrong(ranked, sampler, calibrated):
     rows = [row for row in ranked if row["sampler"] == sampler]
     chances = [calibration.uniformity([row[name] for row in rows]) for name in calibration.RANKED]
