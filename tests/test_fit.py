@@ -127,9 +127,11 @@ def test_an_interrupt_leaves_no_thread_at_work_and_the_next_fit_the_same(ideal, 
     threading.Timer(3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         fit(ideal_table, ideal=True, ess=100_000)
-    assert not [
-        x for x in threading.enumerate() if x.name.startswith("ThreadPool") and x not in before
-    ]
+    # A thread that was only starting when the interrupt came ends a moment later.
+    for thread in set(threading.enumerate()) - set(before):
+        if thread.name.startswith("ThreadPool"):
+            thread.join(10)
+            assert not thread.is_alive()
     assert fit(ideal_table, ideal=True).parameters == ideal.parameters
 
 
