@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 from cmdjax.errors import InputError
 
@@ -156,7 +156,7 @@ class FitOptions(ModelChoice):
         self._check_hierarchy()
 
     @classmethod
-    def among(cls, keywords: Mapping[str, Any]) -> FitOptions:
+    def among(cls, keywords: Mapping[str, Any]) -> Self:
         """From those of the keywords that are its own."""
         return cls(**{x.name: keywords[x.name] for x in fields(cls) if x.name in keywords})
 
