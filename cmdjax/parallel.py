@@ -29,6 +29,14 @@ def side_by_side() -> bool:
     return wide.get() or on_accelerator()
 
 
+def unfused[Tree](arrays: Tree) -> Tree:
+    """The same arrays. On a CPU, they and their gradients are each computed in a loop of their own.
+
+    XLA would fuse that arithmetic with the next gather or change of shape, and not vectorise it.
+    """
+    return arrays if side_by_side() else jax.lax.optimization_barrier(arrays)
+
+
 def thread_map[Result](function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
     """Map in threads, and bring the results to the host. Compiled code releases the GIL."""
     items, context, stop = list(items), copy_context(), Event()

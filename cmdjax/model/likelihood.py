@@ -16,6 +16,7 @@ from cmdjax.model.population import LOG_NOTHING, Population
 from cmdjax.model.priors import Parameters
 from cmdjax.model.rows import Segments
 from cmdjax.model.stars import Stars
+from cmdjax.parallel import unfused
 
 _SOFT_BOUND = 0.2
 _MISLABELLED = -1e12
@@ -70,8 +71,8 @@ def explain(
     t: Float[Array, "pair star"] | None = None,
 ) -> Explanations:
     """Weigh stars against rows of ``population.segments``: whole, or at the positions ``t``."""
-    parameters, segments = population.parameters, Segments.unpacked(rows, ingredients)
-    noise = _noise(population, segments, stars, ingredients)
+    parameters, segments = population.parameters, unfused(Segments.unpacked(rows, ingredients))
+    noise = unfused(_noise(population, segments, stars, ingredients))
     offset, direction = noise.whiten(noise.values - segments.start), noise.whiten(segments.change)
     log_density, slope, lag = segments.log_density, segments.slope, None
     if segments.drift is not None:
@@ -148,7 +149,7 @@ def _listed(population: Population, chunk: Chunk) -> Population:
 
 def star_totals(explanations: Explanations, chunk: Chunk) -> Float[Array, " row"]:
     """On each row, the log likelihood of its star."""
-    on_segment, in_field = explanations[:2]
+    on_segment, in_field = unfused(explanations[:2])
     owner, rows = jnp.asarray(chunk.owner), len(in_field)
     peak = jax.lax.stop_gradient(jnp.maximum(on_segment.max(axis=0), in_field))
     peak = jax.ops.segment_max(peak, owner, rows)[owner]

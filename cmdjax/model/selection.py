@@ -13,6 +13,7 @@ from cmdjax.catalog import Catalog, Limits
 from cmdjax.catalog.catalog import StarStage
 from cmdjax.errors import InputError
 from cmdjax.model.ingredients import Ingredients
+from cmdjax.parallel import unfused
 
 FEWEST_STARS = 5
 MAGNITUDE_BINS = 8
@@ -128,11 +129,21 @@ def selected_count(
     Along a segment the magnitude is start + t change, and the density exp(log_density + slope t).
     ``smear`` is an error of each segment's own.
     """
-    blur = jnp.asarray(blur)[..., None]
-    sharpness = 1 / blur if smear is None else jax.lax.rsqrt(blur**2 + smear**2)
-    middle = (jnp.asarray(limits)[..., None] - (start + change / 2)) * sharpness
+    centre, stars = unfused((start + change / 2, jnp.exp(log_density + slope / 2)))
+
+    def brighter_than(limit: Array, error: Array) -> Float[Array, "*range segment"]:
+        sharpness = 1 / error if smear is None else jax.lax.rsqrt(error**2 + smear**2)
+        return _share_brighter(*unfused(((limit - centre) * sharpness, change * sharpness)), slope)
+
+    ends, errors = jnp.asarray(limits)[..., None], jnp.asarray(blur)[..., None]
+    between = brighter_than(ends[1], errors[-1]) - brighter_than(ends[0], errors[0])
+    return (stars * (1 + slope**2 / 24) * jnp.maximum(between, 1e-12)).sum(axis=-1)
+
+
+def _share_brighter(middle: Array, change: Array, slope: Array) -> Array:
+    """Of a segment whose middle is so many sd inside a limit, and which is so many sd long."""
     # The floor lies far inside the blur, and keeps the ratio stable for a flat segment.
-    reach = jnp.sqrt((change * sharpness) ** 2 + 0.01) / 2
+    reach = jnp.sqrt(change**2 + 0.01) / 2
     # Further out nothing changes, except that float32 loses the difference below.
     middle = jax.lax.stop_gradient(jnp.clip(middle, -reach - 8, reach + 8)) + (
         middle - jax.lax.stop_gradient(middle)
@@ -141,11 +152,9 @@ def selected_count(
         0.25 / reach
     )
     # To first order in the slope, which moves stars to one end of a segment that a limit cuts.
-    brighter -= jnp.sign(change) * slope / 2 * reach / (reach + 1) * (brighter * (1 - brighter))
-    stars = jnp.exp(log_density + slope / 2) * (1 + slope**2 / 24)
-    # A sum over the two limits, because XLA does not vectorise the difference of two slices.
-    between = jnp.tensordot(np.array([-1.0, 1.0]), brighter, 1, precision="highest")
-    return (stars * jnp.maximum(between, 1e-12)).sum(axis=-1)
+    return brighter - jnp.sign(change) * slope / 2 * reach / (reach + 1) * (
+        brighter * (1 - brighter)
+    )
 
 
 @jax.custom_jvp
