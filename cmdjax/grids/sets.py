@@ -108,16 +108,15 @@ def load_tables(
 
 def require_known(choices: Mapping[str, Any]) -> None:
     """Refuse a name that no set or part has. This loads nothing."""
+    named = {part: list(names) for part, (names, _) in PARTS.items()}
+    named["models"] = [*SETS, *imported_names()]
     for part, choice in choices.items():
-        names = [*SETS, *imported_names()] if part == "models" else list(PARTS[part][0])
-        is_own = (
-            isinstance(choice, IsochroneGrid)
-            if part == "models"
-            else callable(choice) or not choice
-        )
-        if not (is_own or choice in names):
-            what = part if part == "models" else f"--{part.replace('_', '-')}"
-            raise InputError(f"Unknown {what} {choice!r}. Choose from: {', '.join(names)}.")
+        is_own = isinstance(choice, IsochroneGrid) or callable(choice) or choice is None
+        if not (is_own or choice in named[part]):
+            raise InputError(
+                f"Unknown --{part.replace('_', '-')} {choice!r}. "
+                f"Choose from: {', '.join(named[part])}."
+            )
 
 
 def label(choice: Any) -> str:

@@ -65,11 +65,8 @@ class HamiltonianChains(WalkingChains):
 
         A Newton step from each draw takes nearly all the noise out of that mean.
         """
-        points, gradients = (
-            np.concatenate(history.point),
-            np.concatenate(np.asarray(history.gradient)),
-        )
-        stepped, nearest = points + gradients @ self.axes @ self.axes.T, self.jumps.nearest(points)
+        stepped = history.point + history.gradient @ self.axes @ self.axes.T
+        nearest = self.jumps.nearest(history.point)
         self.modes = [
             mode._replace(centre=own.mean(axis=0))
             if len(own := stepped[nearest == index]) >= _FEWEST_TO_RECENTRE
