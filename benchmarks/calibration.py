@@ -21,6 +21,7 @@ from cmdjax.batch.workers import start_workers
 from cmdjax.grids import load_tables
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.priors import nuisance_priors
+from cmdjax.model.problem import on_device
 from cmdjax.ranges import parameter_ranges
 from cmdjax.results.assemble import assemble
 from cmdjax.samplers.chains import Start
@@ -39,7 +40,7 @@ ESS = 200
 KEPT = 100
 
 
-def draw_cluster(index):
+def draw_cluster(index, **changed):
     rng = np.random.default_rng([2018, index])
     ranges = parameter_ranges(load_tables("parsec"))
 
@@ -50,7 +51,7 @@ def draw_cluster(index):
 
     abundance = nuisance_priors(Ingredients())["wd_abundance"]
     return cmdjax.simulate(
-        **SURVEY,
+        **SURVEY | changed,
         log_age=rng.uniform(*PRIORS["log_age"]),
         feh=normal("feh", "feh"),
         modulus_v=normal("modulus_v", "modulus_v"),
@@ -81,10 +82,13 @@ def rank_cluster(index, samplers):
         }
 
 
+def with_wrong_limit(problem):
+    limits = np.array([problem.selection.limits[0], WRONG_FAINT_LIMIT])
+    return replace(problem, selection=problem.selection._replace(limits=limits))
+
+
 def with_wrong_normaliser(start, rng):
-    problem, free = start.space.problem, len(start.space.softness)
-    limits = problem.selection.limits.at[1].set(WRONG_FAINT_LIMIT)
-    wrong = replace(problem, selection=problem.selection._replace(limits=limits))
+    wrong, free = on_device(with_wrong_limit(start.space.problem)), len(start.space.softness)
     candidates = start.modes[0].centre[None, :free]
     return Start(*find_modes(candidates, wrong, start.finder, rng), start.finder)
 
@@ -108,11 +112,12 @@ def uniformity(ranks):
     """The widest simultaneous band that the ranks' ECDF leaves, as a chance (Sailynoja et al.
     2022). Under 0.01, it is outside the 99% band."""
     count, edges = len(ranks), np.linspace(0, 1, 21)
+    law, possible = stats.binom(count, edges[1:-1]), np.arange(count + 1)[:, None]
+    tails = np.minimum(law.cdf(possible), law.sf(possible - 1))
 
     def least_tail(counts):
         below = np.cumsum(counts, axis=-1)[..., :-1]
-        law = stats.binom(count, edges[1:-1])
-        return np.minimum(law.cdf(below), law.sf(below - 1)).min(axis=-1)
+        return tails[below, np.arange(below.shape[-1])].min(axis=-1)
 
     chance = least_tail(np.random.default_rng(0).multinomial(count, np.diff(edges), 4000))
     return np.mean(chance <= least_tail(np.histogram(ranks, edges)[0]))

@@ -9,6 +9,13 @@ import cmdjax
 # Compiling is most of the tests' time. This takes a fifth off it, and adds a fifth to running.
 os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
 SHARED = Path(__file__).parents[2] / "shared"
+# These go first, so that neither worker ends alone. The first two compile what others reuse.
+LONGEST = "real_stars fit hierarchical_fits samplers batch physics manual notebooks likelihood"
+
+
+def pytest_collection_modifyitems(items):
+    order = {f"test_{name}": place for place, name in enumerate(LONGEST.split())}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -214,6 +214,7 @@ def test_dask_outlives_a_killed_worker(paths, finished, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_two_devices_under_vmap_in_float64_give_the_same_posteriors(paths, finished, tmp_path):
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "JAX_ENABLE_X64": "1"}
     assert start(paths[1:4], tmp_path, "--jobs", "4", **devices).wait() == 0

@@ -2,6 +2,7 @@
 
 import _thread
 import json
+import signal
 import threading
 
 import arviz
@@ -126,6 +127,8 @@ def test_plots_take_and_return_axes(ideal):
 
 
 def test_an_interrupt_leaves_no_thread_at_work_and_the_next_fit_the_same(ideal, ideal_table):
+    # A test run in the background starts out deaf to interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     before = threading.enumerate()
     threading.Timer(3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

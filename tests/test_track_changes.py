@@ -8,9 +8,8 @@ from cmdjax.grids import Detail
 from cmdjax.model import problem
 
 
-@pytest.mark.parametrize(
-    "sampler", [pytest.param("joint-nuts", marks=pytest.mark.slow), "metropolis"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("sampler", ["joint-nuts", "metropolis"])
 def test_states_and_masses_agree_with_nuts(sampler, monkeypatch):
     # Six mass ratios in place of 32, for speed.
     monkeypatch.setitem(problem._COUNTS, Detail.FULL, problem._COUNTS[Detail.COARSE])
