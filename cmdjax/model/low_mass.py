@@ -7,7 +7,7 @@ each would steer the fit, or cut the posterior into several modes.
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cmdjax.stellar.interpolation import small_product
+from cmdjax.stellar.interpolation import exp10, small_product
 from cmdjax.stellar.isochrone import Track
 
 _BELOW_THE_GRID = (0.55, 0.7, 0.85)
@@ -30,7 +30,7 @@ def smoothed_and_extended(track: Track) -> Track:
     centre = jnp.maximum(wanted, known[0])
     narrow, wide = _KINK_WIDTHS
     width = narrow + (wide - narrow) * jnp.exp((known[0] - centre) / 0.2)
-    trust = 0.51 + 0.49 * jnp.tanh((10 ** track.log_teff[:low] - _COOLEST_TRUSTED) / 100)
+    trust = 0.51 + 0.49 * jnp.tanh((exp10(track.log_teff[:low]) - _COOLEST_TRUSTED) / 100)
     spacing = jnp.asarray(jnp.gradient(known)) + 1e-6
     near = jnp.exp(-0.5 * ((known - centre) / width) ** 2) * trust * spacing
     near /= near.sum(axis=1, keepdims=True)

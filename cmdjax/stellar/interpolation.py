@@ -81,3 +81,8 @@ def with_slopes(
 def small_product(a: Float[ArrayLike, "m k"], b: Float[ArrayLike, "k n"]) -> Float[Array, "m n"]:
     """``a @ b``. XLA would hand it to a pool of threads, which takes longer than the sum."""
     return (jnp.asarray(a)[:, None] * jnp.transpose(b)).sum(axis=-1)
+
+
+def exp10(x: Float[Array, "*n"]) -> Float[Array, "*n"]:
+    """``10**x``, which XLA does not vectorise."""
+    return jnp.exp(np.log(10) * x)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from cmdjax.stellar.interpolation import Axis, between, hermite_weights, locate
+from cmdjax.stellar.interpolation import Axis, between, exp10, hermite_weights, locate
 from cmdjax.stellar.isochrone import SMALLEST_MASS_STEP, Track
 from cmdjax.stellar.models import Cluster, Models
 
@@ -44,9 +44,10 @@ def white_dwarfs(
     lead = (0.99 * even**4 + 0.01 * even) * jnp.maximum(longest_lead, _SHORTEST_SEQUENCE)
     # Ages count from the cluster's own, so that float32 resolves the smallest leads.
     log_mass = _log_mass_with_lifetime(-lead, last_masses, models.log_age - log_age)
-    mass = 10**log_mass if last_mass is None else last_mass * 10 ** (log_mass - log_mass[0])
+    mass = exp10(log_mass) if last_mass is None else last_mass * exp10(log_mass - log_mass[0])
     # The longest lead is only interpolated, so stretch the sequence to end exactly at the limit.
-    mass *= jnp.where(longest_lead > 0, models.wd_upper_mass / mass[-1], 1.0) ** (lead / lead[-1])
+    stretch = jnp.where(longest_lead > 0, models.wd_upper_mass / mass[-1], 1.0)
+    mass *= jnp.exp(jnp.log(stretch) * lead / lead[-1])
     mass_step = jnp.maximum(jnp.where(longest_lead > 0, jnp.diff(mass), 0), SMALLEST_MASS_STEP)
 
     newborn = 10 ** (models.white_dwarf_cooling.start - log_age)
