@@ -20,7 +20,9 @@ def yale() -> IsochroneGrid:
 def read(text: str, helium: float | None = None) -> list[Isochrone]:
     """``helium`` chooses among several values of Y at one [Fe/H]."""
     head, *sections = re.split(r"^%s", text, flags=re.MULTILINE)
-    names = ["EEP", "mass", *re.findall(r"^%f(.*)", head, re.MULTILINE)[0].split()]
+    if not (filters := re.search(r"^%f(.*)", head, re.MULTILINE)):
+        raise InputError("its line of filters, %f, must come before its first composition, %s")
+    names = ["EEP", "mass", *filters[1].split()]
     by_feh: dict[float, dict[float, list[Isochrone]]] = {}
     for section in sections:
         title, *blocks = re.split(r"^%a", section, flags=re.MULTILINE)
@@ -31,8 +33,8 @@ def read(text: str, helium: float | None = None) -> list[Isochrone]:
             raise cut_short("a composition has no isochrones")
         listed = by_feh.setdefault(values[0], {})[values[3]] = []
         for block in blocks:
-            first, *lines = block.splitlines()
-            table = named_columns(names, lines)
+            first, _, lines = block.partition("\n")
+            table = named_columns(names, lines.splitlines())
             light = {name: table[name] for name in names[2:]}
             log_age = header_number("=", first, "an age")
             listed.append(Isochrone(values[0], log_age, table["mass"], light))
