@@ -144,7 +144,7 @@ def test_a_truncated_file_is_refused_by_name(samples, tmp_path, capsys, name, wh
         (b"PK\x03\x04\x00\xff MIST version", "unpacked"),
         (b"# MIST version\n# CCM89 extinction: Av = 0.300\n", "include extinction"),
         (b"%s [Fe/H]=0\n%f B V\n", "must come before"),
-        (b"%f B V\n%s [Fe/H]=0 [alpha/Fe]=0 l/Hp=1.7 Y=0.27\n%a", "cut short"),
+        (b"%f B V\n%s [Fe/H]=0 [alpha/Fe]=0 l/Hp=1.7 Y=0.27\n%a", "has no rows"),
     ],
 )
 def test_other_files_are_refused_by_name(tmp_path, content, cause):
