@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# pip compiles no bytecode here, so the first import must keep it for the many processes of the tests.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test
 
