@@ -111,8 +111,8 @@ def require_known(choices: Mapping[str, Any]) -> None:
     named = {part: list(names) for part, (names, _) in PARTS.items()}
     named["models"] = [*SETS, *imported_names()]
     for part, choice in choices.items():
-        is_own = isinstance(choice, IsochroneGrid) or callable(choice) or choice is None
-        if not (is_own or choice in named[part]):
+        own: Any = IsochroneGrid if part == "models" else Callable | None
+        if not (isinstance(choice, own) or choice in named[part]):
             raise InputError(
                 f"Unknown --{part.replace('_', '-')} {choice!r}. "
                 f"Choose from: {', '.join(named[part])}."
