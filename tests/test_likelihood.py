@@ -110,6 +110,15 @@ def test_binned_mass_ratios_stand_in_for_a_continuum():
     assert_below(found - mixed_with_field(as_member, stars), 0.1, "log likelihood")
 
 
+@settings(max_examples=5, derandomize=True, deadline=None, database=None)
+@given(st.permutations(range(STARS)))
+def test_the_order_of_stars_does_not_matter(order):
+    catalog = reference.observe(OLD, OLD_CUTS, binaries=True)
+    shuffled = replace(catalog, values=catalog.values[order], errors=catalog.errors[order])
+    before, after = (closed_form(c, OLD, False, model_error=False)[0] for c in (catalog, shuffled))
+    np.testing.assert_allclose(after, before[order], atol=1e-4)
+
+
 # The measurements are V, B-V and I.
 DIRECTIONS = noise.Directions(np.array([1.0, 0.0, 1.0]), np.array([1.0, 0.32, 0.6]))
 ON_TRACK = np.array([15.0, 0.7, 14.2])
