@@ -1,5 +1,6 @@
 """Reading MIST's isochrones and giving them magnitudes."""
 
+from dataclasses import replace
 from typing import IO
 
 import h5py
@@ -30,18 +31,20 @@ def compile_mist(
         values = source["values"][:][:, columns].astype(float)
         blocks = np.split(values, source["lengths"][:].cumsum()[:-1])
 
-    sources = []
+    sources, lightest = [], []
     poorer: dict[int, Rows] = {}
     for feh_index in np.flatnonzero(all_feh >= POOREST):
         for age_index in np.flatnonzero(all_ages >= YOUNGEST).tolist():
             rows = blocks[feh_index * len(all_ages) + age_index]
             rows = rows[np.isfinite(rows).all(axis=1) & (rows[:, 0] <= FIRST_PULSE)]
+            lightest.append(max(rows[0, 1], TRACK_MASSES[0]))
             if rows[0, 1] > 1.001 * TRACK_MASSES[0] and age_index in poorer:
                 rows = with_lighter_stars(rows, poorer[age_index], mass_column=1)
             poorer[age_index] = rows
             curve = _curve(rows, all_feh[feh_index], corrections, infrared)
             sources.append((curve, landmarks(curve, rows[:, 0])))
-    return compile_isochrones(all_feh[all_feh >= POOREST], all_ages[all_ages >= YOUNGEST], sources)
+    grid = compile_isochrones(all_feh[all_feh >= POOREST], all_ages[all_ages >= YOUNGEST], sources)
+    return replace(grid, tabulated_from=np.reshape(lightest, grid.mass.shape[:2]))
 
 
 def _curve(

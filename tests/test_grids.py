@@ -49,6 +49,12 @@ def test_tables_are_finite_and_evenly_spaced(tables):
         np.testing.assert_allclose(np.diff(axis), axis[1] - axis[0], rtol=1e-6)
 
 
+def test_mist_marks_the_light_stars_that_it_borrows():
+    *poorer, richest = load_tables("mist").isochrones.tabulated_from
+    np.testing.assert_allclose(poorer, 0.1)
+    np.testing.assert_allclose(richest, 0.5, atol=0.02)
+
+
 def test_mass_rises_along_isochrones_and_the_last_falls_with_age(tables):
     mass = tables.isochrones.mass
     assert (np.diff(mass) >= 0).all()

@@ -1,13 +1,10 @@
 """Every named table, and where it comes from: built in, or downloaded and compiled once."""
 
-from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from pkgutil import resolve_name
 from threading import RLock
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from cmdjax.cache import cache_directory
 from cmdjax.grids import references as cite
@@ -66,11 +63,7 @@ def _read(kind: type, path: Path, _modified: int) -> Any:
 @cache
 def _built_in(kind: type, name: str) -> Any:
     if kind is IsochroneGrid:
-        grid = built_in(IsochroneGrid, name)
-        # MIST lacks light stars at its highest metallicity, which PARSEC does not reach.
-        return replace(
-            grid, tabulated_from=np.where(grid.feh[:, None] > 0.4, 0.5, grid.mass[..., 0])
-        )
+        return built_in(IsochroneGrid, name)
     return (cooling_of if kind is Cooling else atmosphere_of)(built_in(WhiteDwarfGrid, name))
 
 
