@@ -71,7 +71,8 @@ class IndependenceChains(Chains):
             is_good = done > 1 and weights.efficiency(self.log_weights) > _GOOD_EFFICIENCY
             if is_good or done == _MOST_ROUNDS:
                 break
-            self.proposal = refit(self.proposal, offers.point, offers.log_weight)
+            # On the host like the first proposal, or `_offer` would be compiled a second time.
+            self.proposal = jax.device_get(refit(self.proposal, offers.point, offers.log_weight))
             if done % 2:
                 self._cover(History(self._resample(offers, (CHAINS, BLOCK)).point, {}))
         self.states = [self._resample(offers, None) for _ in range(CHAINS)]

@@ -1,5 +1,6 @@
 """Apparent magnitudes: distance, extinction, companions, and G(mass, cluster) itself."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
@@ -54,7 +55,13 @@ def magnitudes(
         mass_ratio: An unresolved companion's mass over ``mass``. White dwarfs have none.
         helium_atmosphere: Whether a white dwarf is a DB, not a DA.
     """
-    mass, mass_ratio = jnp.asarray(mass), jnp.asarray(mass_ratio)
+    return _magnitudes(*map(jnp.asarray, (mass, mass_ratio, helium_atmosphere)), cluster, models)
+
+
+@jax.jit
+def _magnitudes(
+    mass: Array, mass_ratio: Array, helium: Array, cluster: Cluster, models: Models
+) -> Float[Array, "*n band"]:
     living = observe(isochrone(cluster, models), cluster, models)
     dwarfs = white_dwarfs(cluster, models, living.mass[-1])
 
@@ -65,7 +72,7 @@ def magnitudes(
     da, db = (
         observe(track, cluster, models).at(jnp.maximum(mass, track.mass[0])) for track in dwarfs[:2]
     )
-    dead = jnp.where(jnp.asarray(helium_atmosphere)[..., None], db, da)
+    dead = jnp.where(helium[..., None], db, da)
     dead = jnp.where(mass[..., None] > models.wd_upper_mass, jnp.inf, dead)
 
     inside = _within(cluster.log_age, models.log_age) & _within(cluster.feh, models.feh)
