@@ -14,8 +14,9 @@ from cmdjax.samplers.predictions import POINTS
 
 # In sd of a cluster parameter.
 COHORT_ERROR_LIMIT = 0.25
-# Past this scatter in the log likelihood, a first-order estimate of its effect is unsafe.
-_MOST_SCATTER = 1.0
+# Past these scatters in the log likelihood, the two estimates of its effect are unsafe.
+_MOST_SCATTER, _MOST_SCATTER_FOR_STEPS = 1.0, 3.0
+_BASES = 4
 MOST_AGE_NODES = 33
 _POOL_SHRINKS = 0.8
 
@@ -47,13 +48,32 @@ def cohort_error(
     points: Float[np.ndarray, "n dim"], space: Space, finder: PairFinder, rng: np.random.Generator
 ) -> float:
     """How far more cohorts would move the mean or the sd of any cluster parameter."""
-    some = rng.permutation(points)[:POINTS]
-    coarse, fine = (finder.log_likelihoods(some, x) for x in (space, with_more_cohorts(space)))
-    gain, values = (fine - coarse).sum(axis=1), parameters_at(some, space)
-    names = [*cluster_names(values), *(name for name in values if name.startswith(AGE_DIFFERENCE))]
-    cluster = np.transpose([values[name] for name in names])
-    z = (cluster - cluster.mean(axis=0)) / (cluster.std(axis=0) + 1e-12)
-    changes = (gain - gain.mean()) @ np.hstack([z, z * z / 2]) / len(gain)
+    finer = with_more_cohorts(space)
+
+    def gain_at(some: Float[np.ndarray, "*some dim"]) -> Float[np.ndarray, "*some"]:
+        coarse, fine = (finder.log_likelihoods(some, x) for x in (space, finer))
+        return (fine - coarse).sum(axis=1).reshape(some.shape[:-1])
+
+    points = rng.permutation(points)
+    z, gain = _standard_scores(points, space), gain_at(points[:POINTS])
+    changes = (gain - gain.mean()) @ np.hstack([z, z * z / 2])[:POINTS] / len(gain)
     # The largest of several estimates from so few points runs high by about one standard error.
     largest = np.abs(changes).max() - gain.std() / len(gain) ** 0.5
-    return float(max(largest, COHORT_ERROR_LIMIT * gain.std() / _MOST_SCATTER))
+    error = float(max(largest, COHORT_ERROR_LIMIT * gain.std() / _MOST_SCATTER))
+    if error <= COHORT_ERROR_LIMIT or gain.std() > _MOST_SCATTER_FOR_STEPS:
+        return error
+
+    # Many stars pin down the nuisance parameters, whose share in the gain swamps that estimate.
+    # Steps along each cluster parameter's own ridge leave that share out (Stein's lemma).
+    ridges = z.T @ (points - points.mean(axis=0)) / len(points)
+    ahead, behind = (gain_at(points[:_BASES, None] + steps) for steps in (ridges, -ridges))
+    changes = np.hstack([ahead - behind, ahead + behind - 2 * gain[:_BASES, None]]) / 2
+    return float(np.abs(changes.mean(axis=0)).max())
+
+
+def _standard_scores(points: Float[np.ndarray, "n dim"], space: Space) -> Float[np.ndarray, "n k"]:
+    """Of the cluster parameters that are reported, and are not fixed."""
+    values = parameters_at(points, space)
+    names = [*cluster_names(values), *(name for name in values if name.startswith(AGE_DIFFERENCE))]
+    cluster = np.transpose([values[name] for name in names if np.ptp(values[name]) > 0])
+    return (cluster - cluster.mean(axis=0)) / cluster.std(axis=0)

@@ -26,7 +26,6 @@ from cmdjax.samplers.modes import find_modes
 from cmdjax.samplers.ordering import in_order
 from cmdjax.samplers.pair_check import check_pairs
 from cmdjax.samplers.pairs import PairFinder
-from cmdjax.samplers.predictions import POINTS
 from cmdjax.samplers.search import search, search_bright_stars
 
 R_HAT_LIMIT = 1.01
@@ -36,6 +35,7 @@ _LOWEST_CAP = 1000
 _LONG_ENOUGH_TO_TELL = 600
 _LONG_ENOUGH_TO_RETUNE = 400
 _ATTEMPTS = 4
+_STAND_IN_DRAWS = 2000
 # Draws of each chain for one effective draw.
 _SLOW_MIXING = 0.6
 
@@ -88,7 +88,7 @@ def _with_fallback(
     if sampler.uses_cohorts and can_take_more_cohorts(start.space):
         report("Checking the age nodes", 0.0)
         # The mode's own shape stands in for draws, which spares a warm-up with too few.
-        _check_cohorts(start.modes[0].draw(POINTS, rng), start.space, start.finder, rng)
+        _check_cohorts(start.modes[0].draw(_STAND_IN_DRAWS, rng), start.space, start.finder, rng)
     switches = {} if options.decorrelation else {"decorrelate": False}
     draws = _last_attempt(sampler(start, rng, **switches), options.ess, report)
     other = draws.chains.fallback(draws.history, draws.mixed)
