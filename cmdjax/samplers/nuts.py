@@ -32,15 +32,14 @@ class NutsChains(HamiltonianChains):
 
     def retune(self, history: History, pair_error: float, mixed: bool) -> bool:
         crawls = not (mixed or history.diverges) and self.free > 0
-        if self.stuck or not (pair_error > PAIR_ERROR_LIMIT or crawls):
+        outgrown = pair_error > PAIR_ERROR_LIMIT
+        if self.stuck or not (outgrown or crawls):
             return super().retune(history, pair_error, mixed)
-        if pair_error > PAIR_ERROR_LIMIT:
-            self.thoroughness *= 10
         # A chain may have wandered into a mode that the search missed.
-        elif (
-            self._adopt_modes(history.point[:, -_RECENT_DRAWS:].mean(axis=1))
-            or self.patience < np.inf
-        ):
+        wandered = crawls and self._adopt_modes(history.point[:, -_RECENT_DRAWS:].mean(axis=1))
+        if outgrown:
+            self.thoroughness *= 10
+        elif wandered or self.patience < np.inf:
             self.jumps = Jumps.along_ridge(self.modes, self.free, history.point)
             self.patience = np.inf
         else:
