@@ -10,7 +10,7 @@ import cmdjax
 os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
 SHARED = Path(__file__).parents[2] / "shared"
 # These go first, so that neither worker ends alone. The first two compile what others reuse.
-LONGEST = "real_stars fit hierarchical_fits samplers batch physics manual notebooks likelihood"
+LONGEST = "real_stars fit manual notebooks batch samplers likelihood hierarchical_likelihood"
 
 
 def pytest_collection_modifyitems(items):

@@ -197,6 +197,7 @@ def test_the_exit_status_tells(paths, output):
     assert start(paths, output).wait() == 3
 
 
+@pytest.mark.slow
 def test_dask_outlives_a_killed_worker(paths, finished, tmp_path):
     from distributed import Client, LocalCluster
 

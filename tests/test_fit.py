@@ -184,6 +184,7 @@ def test_a_cluster_beyond_the_models_has_not_converged():
     assert not fit(rich, ideal=True, ess=200).converged
 
 
+@pytest.mark.slow
 def test_a_fixed_value_stays_fixed(ideal_table):
     fixed = fit(ideal_table, ideal=True, av=(0.35, 0), modulus_v=(11.7, 0.2), ess=200)
     assert fixed.converged

@@ -6,6 +6,8 @@ import pytest
 import cmdjax
 from cmdjax.samplers import cohort_check, independence, run, tempering
 
+pytestmark = pytest.mark.slow
+
 CLUSTER = {"log_age": 8.8, "feh": 0.0, "modulus_v": 10.0, "av": 0.0, "max_snr": 30}
 KNOWN = {"feh": (0, 0), "modulus_v": (10, 0), "av": (0, 0), "ideal": True, "progress": False}
 LOSSES = {
@@ -43,7 +45,6 @@ def test_an_age_spread_and_the_unseen_stars_are_recovered(spread, spread_table, 
     )
 
 
-@pytest.mark.slow
 def test_the_gibbs_sampler_agrees_with_the_fast_path(spread, spread_table):
     gibbs = cmdjax.fit(
         spread_table, **KNOWN, **LOSSES, age_spread=True, sampler="metropolis", ess=200
@@ -93,7 +94,6 @@ def test_the_evidence_counts_the_populations(further, tmp_path, monkeypatch):
         assert (tmp_path / "corner.png").exists()
 
 
-@pytest.mark.slow
 def test_tempering_samples_the_ordinary_model(monkeypatch):
     monkeypatch.setattr(tempering, "_TUNING", ((4, 0.8), (4, 0.3)))
     monkeypatch.setattr(tempering, "_MOVES_PER_DRAW", 2)

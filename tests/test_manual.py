@@ -1,7 +1,7 @@
 """The manual's examples run, on small files of the names that they use.
 
-Python's run to their end, as ideal fits with a small ESS. The shell's stop where the search would
-start, because each set of flags would compile a program of its own.
+Python's run to their end, as ideal fits with a small ESS and a narrow range of ages. The shell's
+stop where the search would start, because each set of flags would compile a program of its own.
 """
 
 import re
@@ -74,7 +74,7 @@ def folder(code, inputs, tmp_path, monkeypatch, request):
 
 @pytest.mark.parametrize("code", examples("python"))
 def test_python(code, folder, monkeypatch):
-    for name, value in {"ess": 100, "ideal": True}.items():
+    for name, value in {"ess": 100, "ideal": True, "log_age": (8.6, 9.4)}.items():
         monkeypatch.setitem(cmdjax.FitOptions.__init__.__kwdefaults__, name, value)
     names = {"cmdjax": cmdjax}
     exec(re.sub(r"(num_warmup|num_samples)=\d+", r"\1=20", code), names)

@@ -1,6 +1,7 @@
 """The climb finds modes that the search's candidates do not lead to."""
 
 import numpy as np
+import pytest
 
 import cmdjax
 from cmdjax.samplers.run import find_start
@@ -15,6 +16,7 @@ def test_a_second_ridge_in_metallicity_is_found(shared):
     assert poorer < 0 < 0.15 < richer
 
 
+@pytest.mark.slow
 def test_m_dwarfs_that_uncalibrated_models_miss_do_not_outvote_the_turn_off(monkeypatch):
     monkeypatch.setattr("cmdjax.preparation.load_calibration", lambda _: {})
     survey = {"bands": ("G_BP", "G", "G_RP"), "snr_magnitude": 26.0, "limits": ("G", 0, 19)}

@@ -35,12 +35,14 @@ def result(table):
         ("imf_slope", 1.7, 0.3),
     ],
 )
+@pytest.mark.slow
 def test_what_was_put_in_is_recovered(result, name, truth, widest):
     assert result.converged
     found = result.parameters[name]
     assert abs(found["mean"] - truth) < 3 * found["sd"] < 3 * widest
 
 
+@pytest.mark.slow
 def test_each_white_dwarf_gives_an_age_by_itself(result, table, tmp_path):
     dwarfs = result.stars[table["true_wd"]]
     low, middle, high = (dwarfs[f"wd_log_age_q{x}"] for x in (16, 50, 84))

@@ -54,6 +54,7 @@ def test_a_wild_row_changes_no_other_star(clean, table):
     assert np.abs(spoilt.stars["p_member"][:-1] - clean.stars["p_member"]).max() < 0.15
 
 
+@pytest.mark.slow
 def test_blue_stragglers_do_not_make_it_younger(clean, table):
     young = cmdjax.simulate(stars=2000, **CLUSTER | {"log_age": 8.6}, **SURVEY, seed=5)
     stragglers = young[(young["true_mass"] > 1.8) & (young["true_mass"] < 2.6)][:8]
@@ -63,6 +64,7 @@ def test_blue_stragglers_do_not_make_it_younger(clean, table):
     assert age == pytest.approx(clean.parameters["log_age"]["mean"], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_membership_column_is_each_stars_prior(clean, table):
     doubted = table.copy()
     doubted["membership"] = np.where(np.arange(len(table)) < 10, 0.0, 1.0)

@@ -34,7 +34,9 @@ def reference(table):
     return fit(table, ess=2000)
 
 
-@pytest.mark.parametrize("sampler", ["joint-nuts", "metropolis", "independence"])
+@pytest.mark.parametrize(
+    "sampler", [pytest.param("joint-nuts", marks=pytest.mark.slow), "metropolis", "independence"]
+)
 def test_each_sampler_agrees_with_nuts(table, reference, sampler, tmp_path):
     result = fit(table, sampler=sampler, ess=1500)
     assert result.converged
@@ -47,6 +49,7 @@ def test_each_sampler_agrees_with_nuts(table, reference, sampler, tmp_path):
     assert cmdjax.load(tmp_path).summary == result.summary
 
 
+@pytest.mark.slow
 def test_decorrelation_is_what_makes_metropolis_mix(table):
     def ess_per_draw(result):
         return result.parameters["modulus_v"]["ess_bulk"] / result.groups["posterior"]["feh"].size
@@ -55,6 +58,7 @@ def test_decorrelation_is_what_makes_metropolis_mix(table):
     assert ess_per_draw(on) > 5 * ess_per_draw(off)
 
 
+@pytest.mark.slow
 def test_the_kernel_runs_under_numpyros_own_driver(table, reference):
     options, rng = cmdjax.FitOptions(**OPTIONS), np.random.default_rng(0)
     chains = MetropolisChains(find_start(cmdjax.prepare(table, options), options, rng, print), rng)
@@ -83,6 +87,9 @@ def test_the_evidence_equals_quadrature(table):
     """The modulus and the white dwarfs' abundance are free."""
     fixed = {"log_age": (9.0, 9.0), "feh": (-0.1, 0), "av": (0.3, 0)}
     result = fit(table, sampler="independence", **fixed)
+    assert result.converged
+    assert result.parameters["a_v"]["mean"] == pytest.approx(0.3)
+    assert (result.parameters["a_v"]["sd"], result.parameters["a_v"]["r_hat"]) == (0, None)
     prepared = cmdjax.prepare(table, cmdjax.FitOptions(**OPTIONS | fixed))
 
     def at(point):
@@ -138,6 +145,12 @@ def test_ranks_are_uniform_unless_the_normaliser_is_wrong(ranked, sampler, calib
     rows = [row for row in ranked if row["sampler"] == sampler]
     chances = [calibration.uniformity([row[name] for row in rows]) for name in calibration.RANKED]
     assert (min(chances) > 0.01 / len(chances)) == calibrated
+
+
+@pytest.mark.slow
+def test_a_mode_that_only_the_chains_find_is_adopted_though_they_have_left_the_pair_list():
+    [row] = calibration.rank_cluster(679, ["nuts"])
+    assert row["converged"]
 
 
 def test_the_band_has_its_stated_false_alarm_rate():
