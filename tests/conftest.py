@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import cmdjax
 
 # Compiling is most of the tests' time. This takes a fifth off it, and adds a fifth to running.
 os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
+# Tracing makes millions of objects, and each collection visits all that JAX has kept.
+gc.set_threshold(100_000)
 SHARED = Path(__file__).parents[2] / "shared"
 # These go first, so that neither worker ends alone. The first two compile what others reuse.
 LONGEST = "real_stars fit manual notebooks batch samplers likelihood hierarchical_likelihood"

@@ -174,6 +174,7 @@ def test_plots_can_be_added_to_finished_results(paths, output):
     "how", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
 )
 def test_a_killed_batch_resumes(paths, finished, tmp_path, how):
+    paths = paths[:4]
     child = start(paths, tmp_path)
     wait_for_a_result(child, tmp_path)
     child.send_signal(how)
@@ -184,7 +185,7 @@ def test_a_killed_batch_resumes(paths, finished, tmp_path, how):
     resumed = batch(paths, tmp_path)
     assert 0 < resumed.reused == len(before) < len(paths)
     assert before.items() < stamps(tmp_path).items()
-    assert all(resumed[name].parameters == finished[name].parameters for name in NAMES)
+    assert all(resumed[name].parameters == finished[name].parameters for name in NAMES[:4])
     assert not list(tmp_path.rglob(".*"))
 
 

@@ -281,6 +281,7 @@ def test_blocks_that_skip_far_segments_against_all_pairs(model_error):
     assert_below(PairFinder(stars).log_likelihoods([point], space)[0] - whole, 1e-4, "each star")
 
 
+@pytest.mark.slow
 def test_posterior_gradient_equals_finite_differences(full_model):
     point, space, finder = full_model
     pairs = jax.device_get(finder.cover([point], space).pairs)

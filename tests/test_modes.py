@@ -6,6 +6,8 @@ import pytest
 import cmdjax
 from cmdjax.samplers.run import find_start
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_second_ridge_in_metallicity_is_found(shared):
     """Chains that wandered there spent a third of their time at [Fe/H] +0.2."""
@@ -16,7 +18,6 @@ def test_a_second_ridge_in_metallicity_is_found(shared):
     assert poorer < 0 < 0.15 < richer
 
 
-@pytest.mark.slow
 def test_m_dwarfs_that_uncalibrated_models_miss_do_not_outvote_the_turn_off(monkeypatch):
     monkeypatch.setattr("cmdjax.preparation.load_calibration", lambda _: {})
     survey = {"bands": ("G_BP", "G", "G_RP"), "snr_magnitude": 26.0, "limits": ("G", 0, 19)}

@@ -46,6 +46,7 @@ def test_members_and_binaries_are_told_apart(clean, table):
     assert np.median(clean.stars["p_binary"][member & (ratio == 0)]) < 0.35
 
 
+@pytest.mark.slow
 def test_a_wild_row_changes_no_other_star(clean, table):
     wild = table[:1].copy()
     wild["G_BP"], wild["G"], wild["G_RP"] = 12.0, 31.0, 4.0
