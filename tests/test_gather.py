@@ -18,11 +18,11 @@ from cmdjax.stage import Stage
 SHARDED = """
 import time, jax, numpy as np
 from concurrent.futures import ThreadPoolExecutor
-from cmdjax.batch.gather import Gatherer
+from cmdjax.batch.gather import Gatherer, _Bucket
 from cmdjax.stage import Stage
 
 gatherer, device = Gatherer(4), Stage(lambda x: x + jax.lax.axis_index("cluster"))
-gatherer._device.submit(time.sleep, 2)
+_Bucket.serve = lambda bucket, serve=_Bucket.serve: time.sleep(0.5) or serve(bucket)
 print(sorted(map(int, ThreadPoolExecutor(4).map(lambda x: gatherer(device, (x,)), np.zeros(4)))))
 """
 
@@ -37,9 +37,9 @@ def powers(x, scale, count):
 
 def call_together(width, calls):
     """The device is kept busy until every call is waiting."""
-    gatherer, release = gather.Gatherer(width), Event()
-    gatherer._device.submit(release.wait)
-    with ThreadPoolExecutor(len(calls)) as pool:
+    gatherer, release, serve = gather.Gatherer(width), Event(), gather._Bucket.serve
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(len(calls)) as pool:
+        patch.setattr(gather._Bucket, "serve", lambda bucket: release.wait() and serve(bucket))
         futures = [pool.submit(gatherer, powers, arguments) for arguments in calls]
         while sum(x.waiting.qsize() for x in list(gatherer._buckets.values())) < len(calls):
             release.wait(0.01)
@@ -64,6 +64,40 @@ def test_calls_of_one_shape_share_a_program_and_get_their_own_answers(monkeypatc
     calls = some_calls([3] * 6 + [5] * 2)
     assert_as_alone(call_together(4, calls), calls)
     assert sorted(groups) == [2, 2, 4]
+
+
+def test_loops_of_like_length_share_a_call(monkeypatch):
+    groups, run = [], gather._Bucket._run
+    monkeypatch.setattr(gather._Bucket, "_run", lambda b, x: groups.append(len(x)) or run(b, x))
+    calls = [(np.arange(3.0), jnp.array(2.0), count) for count in (1, 8, 11, 15)]
+    assert_as_alone(call_together(4, calls), calls)
+    assert sorted(groups) == [1, 3]
+
+
+def test_a_program_that_is_compiling_holds_up_no_other():
+    gatherer, started, release = gather.Gatherer(2), Event(), Event()
+    powers_call = np.arange(3.0), jnp.array(2.0), 1
+
+    @Stage
+    def at_once(x):
+        return x
+
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(2) as pool:
+        vectorised = gather._vectorised
+
+        def held_up(stage, *arguments):
+            if stage is powers:
+                started.set()
+                release.wait()
+            return vectorised(stage, *arguments)
+
+        patch.setattr(gather, "_vectorised", held_up)
+        pool.submit(gatherer, powers, powers_call)
+        started.wait()
+        try:
+            assert pool.submit(gatherer, at_once, (np.float32(3),)).result(60) == 3
+        finally:
+            release.set()
 
 
 def test_arguments_on_the_device_are_written_only_when_they_change(monkeypatch):

@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 
 from cmdjax import Cluster, FitOptions, load_models, prepare, simulate
 from cmdjax.catalog import Parallaxes
-from cmdjax.model import noise
+from cmdjax.model import likelihood, noise
 from cmdjax.model.ingredients import Ingredients
 from cmdjax.model.likelihood import all_pairs, listed_pairs
 from cmdjax.model.population import populate
@@ -256,6 +256,20 @@ def test_pair_list_against_all_pairs(full_model):
         gradient,
     )
     assert_below(jax.tree.leaves(errors), 1e-3, "thorough list, gradient, relative")
+
+
+def test_the_gradient_over_chunks_side_by_side_is_that_over_each_in_turn(full_model, monkeypatch):
+    point, space, finder = full_model
+    pairs = PairFinder(finder.stars.take(np.arange(400) % STARS)).cover([point], space).pairs
+    arguments = predict_one(point, space)[0], pairs, space.problem.ingredients
+    in_turn = jax.jit(jax.value_and_grad(listed_pairs))(*arguments)
+    # Two groups, of which the second is nearly all padding.
+    assert pairs.used > 2
+    monkeypatch.setattr(likelihood, "_CHUNKS_AT_ONCE", int(pairs.used) - 1)
+    monkeypatch.setattr(likelihood, "side_by_side", lambda: True)
+    together = jax.jit(jax.value_and_grad(lambda *x: listed_pairs(*x)))(*arguments)
+    for a, b in zip(*map(jax.tree.leaves, (together, in_turn)), strict=True):
+        assert_below((a - b) / (1 + np.abs(b).max()), 1e-4, "relative")
 
 
 @settings(max_examples=8, derandomize=True, deadline=None, database=None)

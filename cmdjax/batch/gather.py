@@ -33,7 +33,6 @@ class Gatherer:
         self._mesh = Mesh(jax.local_devices(), ("cluster",))
         self._each = -(-width // self._mesh.size)
         self._buckets: dict[Hashable, _Bucket] = {}
-        self._device = ThreadPoolExecutor(1)
 
     def __call__(self, stage: Stage, arguments: tuple) -> Any:
         leaves, structure = jax.tree.flatten(arguments, is_leaf=_is_shared)
@@ -42,7 +41,7 @@ class Gatherer:
             self._buckets.setdefault(key, _Bucket(stage, structure, self._mesh, self._each))
         bucket, answer = self._buckets[key], Future[Any]()
         bucket.waiting.put((leaves, answer))
-        self._device.submit(bucket.serve)
+        bucket.thread.submit(bucket.serve)
         return answer.result()
 
 
@@ -55,6 +54,8 @@ class _Bucket:
         # Holding the models keeps their id, which is in this bucket's key, from being reused.
         self.shared: list = []
         self.slots: _Slots | None = None
+        # Its own, so that its compilation or a long call holds up no other program.
+        self.thread = ThreadPoolExecutor(1)
 
     def serve(self) -> None:
         count = min(self.waiting.qsize(), self.each * self.mesh.size)
@@ -163,13 +164,16 @@ def _vectorised(stage: Stage, structure: Any, mesh: Mesh, shared: list, own: lis
 
 
 def _is_shared(argument: Any) -> bool:
-    """The models are too large to copy. Python's integers are loops' lengths, best kept equal."""
-    return isinstance(argument, Models | int)
+    """The models are too large to copy."""
+    return isinstance(argument, Models)
 
 
 def _describe(leaf: Any) -> Hashable:
     if _is_shared(leaf):
-        return id(leaf) if isinstance(leaf, Models) else leaf
+        return id(leaf)
+    # Python's integers are loops' lengths, and a call lasts as long as its longest loop.
+    if isinstance(leaf, int):
+        return leaf.bit_length()
     return (
         isinstance(leaf, jax.Array),
         np.shape(leaf),

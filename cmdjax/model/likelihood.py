@@ -16,10 +16,12 @@ from cmdjax.model.population import LOG_NOTHING, Population
 from cmdjax.model.priors import Parameters
 from cmdjax.model.rows import Segments
 from cmdjax.model.stars import Stars
-from cmdjax.parallel import unfused
+from cmdjax.parallel import side_by_side, unfused
 
 _SOFT_BOUND = 0.2
 _MISLABELLED = -1e12
+# An accelerator takes about as long over this many chunks as over one.
+_CHUNKS_AT_ONCE = 64
 
 
 class Chunk(NamedTuple):
@@ -44,6 +46,19 @@ class PairList(NamedTuple):
 
     def chunk(self, index: Int[ArrayLike, ""]) -> Chunk:
         return jax.tree.map(lambda stacked: stacked[index], self.chunks)
+
+    def joined(self, group: Int[ArrayLike, ""], size: int) -> Chunk:
+        """A group of ``size`` chunks, end to end. Any past the last one used count for nothing."""
+        if size == 1:
+            return self.chunk(group)
+        indices = group * size + jnp.arange(size)[:, None]
+        # Blank chunks would give NaN, so those that are used stand in for them.
+        each = self.chunk(indices[:, 0] % self.used)
+        each = each._replace(
+            owner=each.owner + jnp.shape(each.owner)[1] * (indices % size),
+            counts=each.counts * (indices < self.used),
+        )
+        return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1), each)
 
 
 class Lag(NamedTuple):
@@ -178,9 +193,11 @@ def listed_pairs(
 def _with_gradient(
     population: Population, pairs: PairList, ingredients: Ingredients
 ) -> tuple[Float[Array, ""], Population]:
+    size = _CHUNKS_AT_ONCE if side_by_side() else 1
+
     # Each chunk is differentiated while it is still in the cache, and nothing is kept of it.
-    def add(index: Int[Array, ""], total: tuple) -> tuple:
-        (value, gradient), chunk = total, pairs.chunk(index)
+    def add(group: Int[Array, ""], total: tuple) -> tuple:
+        (value, gradient), chunk = total, pairs.joined(group, size)
         term, slopes = jax.value_and_grad(_chunk_sum)(
             _listed(population, chunk), chunk, ingredients
         )
@@ -188,7 +205,7 @@ def _with_gradient(
         return value + term, Population(rows, *jax.tree.map(jnp.add, gradient[1:], slopes[1:]))
 
     zero = jnp.zeros(()), jax.tree.map(jnp.zeros_like, population)
-    return jax.lax.fori_loop(0, pairs.used, add, zero)
+    return jax.lax.fori_loop(0, -(-jnp.asarray(pairs.used) // size), add, zero)
 
 
 def _scale_gradient(
