@@ -1,6 +1,5 @@
 """Figures 1, 2, 5 and 10 to 17 of von Hippel et al. (2006), from `benchmarks.paper_study`."""
 
-import jax
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
@@ -10,7 +9,6 @@ import cmdjax
 SINGLES = ("1 Gyr", "3 Gyr", "1 Gyr A_V 0.3", "1 Gyr A_V 1")
 BANDS = ("B", "V", "I")
 LABELS = {"log_age": "log age", "feh": "[Fe/H]", "modulus_v": "$(m-M)_V$", "a_v": "$A_V$"}
-_light = jax.jit(cmdjax.magnitudes)
 
 
 def shown_white_dwarfs(table):
@@ -23,7 +21,8 @@ def shown_white_dwarfs(table):
 def absolute(mass, log_age, feh=0.0, a_v=0.0):
     """B, V and I."""
     cluster = cmdjax.Cluster(float(log_age), feh, 0.0, a_v)
-    return np.array(_light(np.array(mass), cluster, cmdjax.load_models("paper", BANDS))).T
+    models = cmdjax.load_models("paper", BANDS)
+    return np.array(cmdjax.magnitudes(np.array(mass), cluster, models)).T
 
 
 def observed(table):

@@ -34,7 +34,6 @@ SHARES = {
 }
 
 _BATCH = 4096
-_magnitudes = jax.jit(cmdjax.magnitudes)
 
 
 class Branch(NamedTuple):
@@ -56,7 +55,7 @@ def light(mass, cluster, mass_ratio=0.0, helium=False):
     with jax.enable_x64():
         models = cmdjax.load_models("parsec", BANDS)
         batches = [
-            np.asarray(_magnitudes(m, cluster, models, mass_ratio=q, helium_atmosphere=db))
+            np.asarray(cmdjax.magnitudes(m, cluster, models, mass_ratio=q, helium_atmosphere=db))
             for m, q, db in zip(*padded, strict=True)
         ]
     return np.concatenate(batches)[:count]

@@ -214,7 +214,6 @@ def test_a_function_gives_isochrones():
     grid = cmdjax.tabulate_isochrones(isochrone, source.log_age[18:23], source.feh[7:10])
     masses, cluster = np.linspace(0.3, 1.8, 16), cmdjax.Cluster(9.05, -0.1, 10.0, 0.5)
     ours, theirs = (
-        jax.jit(cmdjax.magnitudes)(masses, cluster, cmdjax.load_models(x, "BVK"))
-        for x in (grid, "parsec")
+        cmdjax.magnitudes(masses, cluster, cmdjax.load_models(x, "BVK")) for x in (grid, "parsec")
     )
     np.testing.assert_allclose(ours, theirs, atol=0.025)

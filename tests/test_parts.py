@@ -20,7 +20,6 @@ from cmdjax.stellar.imf import draw_masses
 
 CLUSTER = cmdjax.Cluster(9.3, 0.0, 10.0, 0.2)
 DWARFS = np.array([2.2, 3.0, 4.4, 5.5])
-light = jax.jit(cmdjax.magnitudes)
 
 
 @pytest.mark.parametrize("cooling", ["wood", "althaus", "renedo", "montgomery", "montgomery-2018"])
@@ -153,7 +152,7 @@ def test_functions_stand_in_for_each_part():
     )
     final = 0.4 + 0.1 * DWARFS
     expected = np.column_stack([3 * (3.5 + final) + 1 + 0.4, 9 + final + 0.2]) + 10
-    found = light(DWARFS, CLUSTER, models, helium_atmosphere=True)
+    found = cmdjax.magnitudes(DWARFS, CLUSTER, models, helium_atmosphere=True)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     np.testing.assert_allclose(np.diff(models.imf) / np.diff(LOG_MASS), -2 * np.log(10), rtol=0.01)
 
@@ -168,7 +167,9 @@ def test_physics_has_the_gradients_of_finite_differences(shared):
     values |= {"carbon_fraction": 0.47}
     with jax.enable_x64():
         models = cmdjax.load_models("paper", "BV", wd_cooling="montgomery", ifmr="broken")
-        at = jax.jit(lambda x: light(DWARFS, CLUSTER, cmdjax.with_physics(models, x)).sum())
+        at = jax.jit(
+            lambda x: cmdjax.magnitudes(DWARFS, CLUSTER, cmdjax.with_physics(models, x)).sum()
+        )
         for name, slope in jax.jit(jax.grad(at))(values).items():
             ahead, behind = (at(values | {name: values[name] + step}) for step in (1e-7, -1e-7))
             assert abs(slope) > 0.001
