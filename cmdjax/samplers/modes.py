@@ -41,7 +41,9 @@ _HOPS = {"log_age": _AGE_HOPS, "feh": (-0.2, 0.2), WD_AGE: _AGE_HOPS}
 # From these a free climb falls straight back, before the others have followed to a new ridge.
 _HELD_HOPS = {"feh": (-0.3, 0.3)}
 _LONGEST_HELD_HOP_SD = 20.0
-_MOST_HOPS = 3
+_MOST_HOPS = 6
+# A large catalogue is explored on a sample of its stars, which may misjudge a mode by this much.
+_MANY_STARS, _SAMPLED_STARS, _WEIGHTLESS_IN_SAMPLE = 5000, 2000, 30.0
 
 # The log posterior and its gradient, at a point.
 Gradient = Callable[[Any, Space, PairList], tuple[Any, Any]]
@@ -76,6 +78,7 @@ class _Terrain(NamedTuple):
     space: Space
     finder: PairFinder
     gradient: Gradient
+    weightless: float = _WEIGHTLESS
 
     def near(self, points: list[np.ndarray]) -> _Surface:
         """The log posterior and its gradient, on a pair list that covers these points."""
@@ -99,32 +102,25 @@ def find_modes(
     widths = np.full(dimension(problem), _FIRST_NUISANCE_WIDTH)
     widths[:free] = _FIRST_WIDTH
     terrain = _Terrain(Space(problem, jax.device_put(widths[:free] / 4)), finder, gradient)
+    if finder.count > _MANY_STARS:
+        sample = finder.sample(_SAMPLED_STARS, rng)
+        terrain = terrain._replace(finder=sample, weightless=_WEIGHTLESS_IN_SAMPLE)
 
     fresh = np.pad(candidates[: 1 + rivals], ((0, 0), (0, len(widths) - free)))
     if rivals:
         fresh = np.array(thread_map(lambda start: _anneal(start, widths, terrain), fresh))
     climbed = [_climb(Mode(start, np.diag(widths)), terrain, rng) for start in fresh]
     first, *others = sorted(climbed, key=lambda mode: -mode.log_peak)
-    # Near a bound, the posterior is closest to Gaussian when the bend is as wide as it is.
-    for _ in range(2):
-        values = parameters_at(first.draw(200, rng), terrain.space)
-        spread = np.maximum([values[name].std() for name in free_parameters(problem)], 1e-4)
-        if (np.abs(np.log2(spread / np.asarray(terrain.space.softness))) < 1).all():
-            break
-        terrain = terrain._replace(space=Space(problem, jax.device_put(spread)))
-        first = _climb(first, terrain, rng)
-
-    modes, starts = [first], [*(mode.centre for mode in others), *candidates[1 + rivals :]]
-    for _ in range(_MOST_HOPS):
-        best = modes[0]
-        starts += [*_neighbours(best, problem), *_held_neighbours(best, terrain)]
-        modes = _explore(starts, modes, terrain, rng)
-        starts = []
-        if modes[0].log_peak < best.log_peak + 1:
-            break
+    first, terrain = _softened(first, terrain, rng)
+    starts = [*(mode.centre for mode in others), *candidates[1 + rivals :]]
+    modes = _hop(first, starts, terrain, rng)
+    if terrain.finder is not finder:
+        terrain = _Terrain(terrain.space, finder, gradient)
+        first, terrain = _softened(_climb(modes[0], terrain, rng), terrain, rng)
+        modes = _explore([mode.centre for mode in modes[1:]], [first], terrain, rng)
     # Jumps between modes are accepted only if their centres are precise.
     polished = thread_map(lambda mode: _slide(mode, terrain), modes[1 : MOST_MODES + 1])
-    return _distinct([modes[0], *polished], free)[:MOST_MODES], terrain.space
+    return _distinct([modes[0], *polished], terrain)[:MOST_MODES], terrain.space
 
 
 def more_modes(
@@ -137,6 +133,36 @@ def more_modes(
 ) -> list[Mode]:
     """These modes, and any new ones above the points."""
     return _explore(list(points), modes, _Terrain(space, finder, gradient), rng)[:MOST_MODES]
+
+
+def _softened(mode: Mode, terrain: _Terrain, rng: np.random.Generator) -> tuple[Mode, _Terrain]:
+    """Near a bound, the posterior is closest to Gaussian when the bend is as wide as it is."""
+    problem = terrain.space.problem
+    for _ in range(2):
+        values = parameters_at(mode.draw(200, rng), terrain.space)
+        spread = np.maximum([values[name].std() for name in free_parameters(problem)], 1e-4)
+        if (np.abs(np.log2(spread / np.asarray(terrain.space.softness))) < 1).all():
+            break
+        terrain = terrain._replace(space=Space(problem, jax.device_put(spread)))
+        mode = _climb(mode, terrain, rng)
+    return mode, terrain
+
+
+def _hop(
+    first: Mode,
+    starts: list[Float[np.ndarray, " leading"]],
+    terrain: _Terrain,
+    rng: np.random.Generator,
+) -> list[Mode]:
+    """Explore the starts and the best mode's neighbours, for as long as that finds a better one."""
+    modes = [first]
+    for _ in range(_MOST_HOPS):
+        best = modes[0]
+        neighbours = [*_neighbours(best, terrain.space.problem), *_held_neighbours(best, terrain)]
+        modes, starts = _explore([*starts, *neighbours], modes, terrain, rng), []
+        if modes[0].log_peak < best.log_peak + 1:
+            break
+    return modes
 
 
 def _neighbours(mode: Mode, problem: Problem) -> list[Float[np.ndarray, " free"]]:
@@ -181,18 +207,19 @@ def _explore(
         )
 
     for found in sorted(thread_map(slide_from, starts), key=lambda mode: -mode.log_peak):
-        if not _redundant(found, modes, free, _WEIGHTLESS + 2):
+        if not _redundant(found, modes, free, terrain.weightless + 2):
             # The best mode's axes serve the lesser ones, which only need a centre.
             if found.log_peak > modes[0].log_peak + 1:
                 found = _climb(found, terrain, rng)
-            modes = _distinct([*modes, found], free)
+            modes = _distinct([*modes, found], terrain)
     return modes
 
 
-def _distinct(modes: list[Mode], free: int) -> list[Mode]:
+def _distinct(modes: list[Mode], terrain: _Terrain) -> list[Mode]:
     kept: list[Mode] = []
+    free = np.size(terrain.space.softness)
     for mode in sorted(modes, key=lambda mode: -mode.log_peak):
-        if not kept or not _redundant(mode, kept, free, _WEIGHTLESS):
+        if not kept or not _redundant(mode, kept, free, terrain.weightless):
             kept.append(mode)
     return kept
 

@@ -34,16 +34,20 @@ class Listing(NamedTuple):
 class PairFinder:
     """Weighs every star against every segment, in blocks of like brightness.
 
-    ``rank`` is each star's row, counted over all blocks.
+    ``rank`` is each star's row, counted over all blocks. Lists have ``room`` for so many chunks.
     """
 
-    def __init__(self, stars: Stars) -> None:
-        self.stars = stars
+    def __init__(self, stars: Stars, room: int = 0) -> None:
+        self.stars, self.room = stars, room
         self.count = np.size(stars.brightness)
         self._order = np.argsort(stars.brightness, kind="stable")
         self.rank = np.argsort(self._order)
         self._rows = np.arange(self.count + -self.count % ROWS).reshape(-1, ROWS)
         self._blocks = jax.device_put([self._padded(rows) for rows in self._rows])
+
+    def sample(self, count: int, rng: np.random.Generator) -> PairFinder:
+        """Of random stars. Its lists are padded like these, to share their compiled programs."""
+        return PairFinder(self.stars.take(rng.choice(self.count, count, False)), len(self._blocks))
 
     def in_blocks(self) -> tuple[Stars, Float[Array, "block row"]]:
         """The stars with a leading axis of blocks, and 1 for each row that is not padding."""
@@ -77,7 +81,8 @@ class PairFinder:
 
         predictions = [predict(group, space) for group in in_groups(points)]
         chosen = [rows for block in self.by_block(choose, predictions, space) for rows in block]
-        return _pack([chosen[row] for row in self.rank], self.stars, predictions[0].ends.shape[2])
+        empty = predictions[0].ends.shape[2]
+        return _pack([chosen[row] for row in self.rank], self.stars, empty, self.room)
 
     def by_block[Result](
         self, digest: Callable[[np.ndarray], Result], predictions: list[Predictions], space: Space
@@ -111,7 +116,9 @@ def _weigh(
     return np.concatenate(totals), reduce(np.maximum, shares)
 
 
-def _pack(chosen: list[Int[np.ndarray, "row slot"]], stars: Stars, empty: int) -> Listing:
+def _pack(
+    chosen: list[Int[np.ndarray, "row slot"]], stars: Stars, empty: int, room: int
+) -> Listing:
     """Lay the stars' rows end to end, with no star split between chunks."""
     first_rows, end = np.zeros(len(chosen), int), 0
     for star, rows in enumerate(chosen):
@@ -135,7 +142,7 @@ def _pack(chosen: list[Int[np.ndarray, "row slot"]], stars: Stars, empty: int) -
         owner.reshape(-1, ROWS) % ROWS,
         counts.reshape(-1, ROWS),
     )
-    capacity = _CAPACITIES[np.searchsorted(_CAPACITIES, used)]
+    capacity = _CAPACITIES[np.searchsorted(_CAPACITIES, max(int(used), room))]
 
     def padded(part: np.ndarray) -> np.ndarray:
         whole = np.zeros((capacity, *part.shape[1:]), jax.dtypes.canonicalize_dtype(part.dtype))
