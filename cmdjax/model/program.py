@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jaxtyping import Array, Float
 from numpyro.distributions.transforms import CorrCholeskyTransform
 
 from cmdjax.model.cohorts import all_families
@@ -54,15 +56,26 @@ def joint_model(problem: Problem, stars: Stars, assignment: Assignment) -> None:
     fit's width. Both follow the cluster's parameters, so the latents are nearly unit normals.
     """
     parameters = sample_parameters(problem)
-    tracks = families(parameters, problem)
-    population = populate(tracks, parameters, problem)
     with numpyro.plate("star", np.size(assignment.track)):
         z = numpyro.sample("mass_z", dist.Normal().mask(False))
-        placed = place_centred(
-            z, assignment, population, smooth_ruler(tracks), stars, problem.ingredients
-        )
-        numpyro.deterministic("mass", placed.mass)
-        numpyro.factor("stars", placed.log_density)
+        mass, log_density = _place(z, parameters, problem, stars, assignment)
+        numpyro.deterministic("mass", mass)
+        numpyro.factor("stars", log_density)
+
+
+# NumPyro's samplers first run a model outside `jit`, which would compile a thousand operations.
+@jax.jit
+def _place(
+    z: Float[Array, " star"],
+    parameters: Parameters,
+    problem: Problem,
+    stars: Stars,
+    assignment: Assignment,
+) -> tuple[Float[Array, " star"], Float[Array, " star"]]:
+    tracks = families(parameters, problem)
+    population, ruler = populate(tracks, parameters, problem), smooth_ruler(tracks)
+    placed = place_centred(z, assignment, population, ruler, stars, problem.ingredients)
+    return placed.mass, placed.log_density
 
 
 def sample_parameters(problem: Problem) -> Parameters:
