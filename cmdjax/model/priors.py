@@ -147,6 +147,10 @@ class Nuisance(NamedTuple):
         return median * jnp.exp(shift) if self.scale == "log" else median + shift
 
 
+BAND_SCATTER = Nuisance("log", (0.005,) * MAGNITUDE_BINS, 0.8)
+GREY_SCATTER = Nuisance("logit", (0.06,) * MAGNITUDE_BINS, 0.9, most=0.5)
+
+
 def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
     """One set serves every cluster. Vectors run over the bins of magnitude."""
     # Relative to the IMF's count: real lists lose white dwarfs, or are built around them.
@@ -159,8 +163,7 @@ def nuisance_priors(ingredients: Ingredients) -> dict[str, Nuisance]:
     if ingredients.field:
         priors["field_fraction"] = Nuisance("logit", 0.05, 1.0)
     if ingredients.model_error:
-        priors["band_scatter"] = Nuisance("log", (0.005,) * MAGNITUDE_BINS, 0.8)
-        priors["grey_scatter"] = Nuisance("logit", (0.06,) * MAGNITUDE_BINS, 0.9, most=0.5)
+        priors |= {"band_scatter": BAND_SCATTER, "grey_scatter": GREY_SCATTER}
         priors["a_v_scatter"] = Nuisance("log", 0.04, 0.8)
         # Steps that are free to follow the counts would leave nothing for a slope to measure.
         freedom = 0.03 if ingredients.fitted_imf else 0.6

@@ -19,6 +19,7 @@ from cmdjax.model.priors import SCALE_ERRORS, Parameters
 from cmdjax.model.problem import Problem
 from cmdjax.model.program import cluster_model, nuisance_shapes, sample_parameters
 from cmdjax.model.tracks import Family
+from cmdjax.samplers import scatter
 from cmdjax.stage import Stage
 
 _BATCH = 512
@@ -28,7 +29,8 @@ class Space(NamedTuple):
     """A problem, with coordinates: its free cluster parameters, then its unit normal sites.
 
     A cluster parameter equals its coordinate, except within about ``softness`` of a bound. The
-    usual logistic map would bend the posterior's long straight ridges.
+    usual logistic map would bend the posterior's long straight ridges. The scatters' coordinates
+    are those of `scatter`.
     """
 
     problem: Problem
@@ -61,10 +63,14 @@ def sites_at(point: Float[Array, " dim"], space: Space) -> tuple[Parameters, Flo
         f"{name}_z": point[part].reshape(shapes[name])
         for name, part in nuisance_slices(problem).items()
     }
+    log_jacobian = jnp.zeros(())
+    if problem.ingredients.model_error:
+        band, grey = (f"{name}_z" for name in scatter.SITES)
+        sites[band], sites[grey], log_jacobian = scatter.unit_normals(sites[band], sites[grey])
 
     # The stars pin down where the models are read, far more tightly than the true values. So
     # that is the coordinate, and only the true value beside it bends at the bounds.
-    read_at, log_jacobian = dict(zip(free, point, strict=False)), jnp.zeros(())
+    read_at = dict(zip(free, point, strict=False))
     for name in free:
         if name in sites:
             continue

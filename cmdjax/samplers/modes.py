@@ -12,6 +12,7 @@ from cmdjax.model.likelihood import PairList
 from cmdjax.model.names import WD_AGE, plain_name
 from cmdjax.model.problem import Problem
 from cmdjax.parallel import thread_map
+from cmdjax.samplers import scatter
 from cmdjax.samplers.density import (
     Space,
     dimension,
@@ -26,8 +27,8 @@ _FIRST_WIDTH = 0.02
 _FIRST_NUISANCE_WIDTH = 0.3
 # No direction is much wider than a unit normal prior, however flat it seems.
 _WIDEST = 1.2
-# Of `band_scatter`, in sd of its prior: about 0.15 and 0.04 mag.
-_SCATTER_LEVELS = (4.25, 2.6)
+# Of `band_scatter`, in mag.
+_SCATTER_LEVELS = (0.15, 0.04)
 _MOST_ROUNDS = 12
 _SETTLED_GAIN = 0.5
 # On a rippled peak, the axes never settle.
@@ -42,8 +43,8 @@ _HOPS = {"log_age": _AGE_HOPS, "feh": (-0.2, 0.2), WD_AGE: _AGE_HOPS}
 _HELD_HOPS = {"feh": (-0.3, 0.3)}
 _LONGEST_HELD_HOP_SD = 20.0
 _MOST_HOPS = 6
-# A large catalogue is explored on a sample of its stars, which may misjudge a mode by this much.
-_MANY_STARS, _SAMPLED_STARS, _WEIGHTLESS_IN_SAMPLE = 5000, 2000, 30.0
+# The way to a large catalogue's best mode is found on a sample of its stars.
+_MANY_STARS, _SAMPLED_STARS = 5000, 2000
 
 # The log posterior and its gradient, at a point.
 Gradient = Callable[[Any, Space, PairList], tuple[Any, Any]]
@@ -78,7 +79,6 @@ class _Terrain(NamedTuple):
     space: Space
     finder: PairFinder
     gradient: Gradient
-    weightless: float = _WEIGHTLESS
 
     def near(self, points: list[np.ndarray]) -> _Surface:
         """The log posterior and its gradient, on a pair list that covers these points."""
@@ -103,8 +103,7 @@ def find_modes(
     widths[:free] = _FIRST_WIDTH
     terrain = _Terrain(Space(problem, jax.device_put(widths[:free] / 4)), finder, gradient)
     if finder.count > _MANY_STARS:
-        sample = finder.sample(_SAMPLED_STARS, rng)
-        terrain = terrain._replace(finder=sample, weightless=_WEIGHTLESS_IN_SAMPLE)
+        terrain = terrain._replace(finder=finder.sample(_SAMPLED_STARS, rng))
 
     fresh = np.pad(candidates[: 1 + rivals], ((0, 0), (0, len(widths) - free)))
     if rivals:
@@ -115,12 +114,13 @@ def find_modes(
     starts = [*(mode.centre for mode in others), *candidates[1 + rivals :]]
     modes = _hop(first, starts, terrain, rng)
     if terrain.finder is not finder:
-        terrain = _Terrain(terrain.space, finder, gradient)
+        terrain = terrain._replace(finder=finder)
         first, terrain = _softened(_climb(modes[0], terrain, rng), terrain, rng)
-        modes = _explore([mode.centre for mode in modes[1:]], [first], terrain, rng)
+        # Modes that lie close together are one in the sample.
+        modes = _hop(first, [mode.centre for mode in modes[1:]], terrain, rng)
     # Jumps between modes are accepted only if their centres are precise.
     polished = thread_map(lambda mode: _slide(mode, terrain), modes[1 : MOST_MODES + 1])
-    return _distinct([modes[0], *polished], terrain)[:MOST_MODES], terrain.space
+    return _distinct([modes[0], *polished], free)[:MOST_MODES], terrain.space
 
 
 def more_modes(
@@ -207,19 +207,18 @@ def _explore(
         )
 
     for found in sorted(thread_map(slide_from, starts), key=lambda mode: -mode.log_peak):
-        if not _redundant(found, modes, free, terrain.weightless + 2):
+        if not _redundant(found, modes, free, _WEIGHTLESS + 2):
             # The best mode's axes serve the lesser ones, which only need a centre.
             if found.log_peak > modes[0].log_peak + 1:
                 found = _climb(found, terrain, rng)
-            modes = _distinct([*modes, found], terrain)
+            modes = _distinct([*modes, found], free)
     return modes
 
 
-def _distinct(modes: list[Mode], terrain: _Terrain) -> list[Mode]:
+def _distinct(modes: list[Mode], free: int) -> list[Mode]:
     kept: list[Mode] = []
-    free = np.size(terrain.space.softness)
     for mode in sorted(modes, key=lambda mode: -mode.log_peak):
-        if not kept or not _redundant(mode, kept, free, terrain.weightless):
+        if not kept or not _redundant(mode, kept, free, _WEIGHTLESS):
             kept.append(mode)
     return kept
 
@@ -253,11 +252,12 @@ def _anneal(
 ) -> Float[np.ndarray, " dim"]:
     """Let the offsets reach the stars under a wide scatter, before the field can claim them."""
     slices, widths = nuisance_slices(terrain.space.problem), widths.copy()
-    for name in slices.keys() & {"band_scatter", "field_fraction", "mass_function_steps"}:
+    for name in slices.keys() & {*scatter.SITES, "field_fraction", "mass_function_steps"}:
         widths[slices[name]] = 0
     for level in _SCATTER_LEVELS:
         start = start.copy()
-        start[slices["band_scatter"]] = level
+        for name, value in zip(scatter.SITES, scatter.coordinates_of(level), strict=True):
+            start[slices[name]] = value
         start = _slide(Mode(start, np.diag(widths)), terrain).centre
     return start
 
