@@ -204,6 +204,7 @@ def test_the_public_program_peaks_near_the_truth(ideal_table):
     assert at(-0.11) > max(at(-0.16), at(-0.06)) + 10
 
 
+@pytest.mark.slow
 def test_compare_picks_the_models_that_made_the_stars(tmp_path):
     table = cmdjax.simulate(stars=250, **CLUSTER, imf="chabrier-2005", seed=3)
 

@@ -9,8 +9,11 @@ from cmdjax.samplers.run import find_start
 pytestmark = pytest.mark.slow
 
 
-def test_a_second_ridge_in_metallicity_is_found(shared):
+@pytest.mark.parametrize("many", [5000, 500], ids=["all stars", "a sample first"])
+def test_a_second_ridge_in_metallicity_is_found(shared, many, monkeypatch):
     """Chains that wandered there spent a third of their time at [Fe/H] +0.2."""
+    monkeypatch.setattr("cmdjax.samplers.modes._MANY_STARS", many)
+    monkeypatch.setattr("cmdjax.samplers.modes._SAMPLED_STARS", 200)
     options = cmdjax.FitOptions()
     prepared = cmdjax.prepare(shared / "clusters/survey/Trumpler_19_data_stars.csv", options)
     modes = find_start(prepared, options, np.random.default_rng(0), lambda *_: None).modes

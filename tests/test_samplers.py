@@ -83,6 +83,7 @@ def test_a_poor_proposal_hands_over_to_nuts_and_says_so(table, reference, monkey
     assert np.abs(agreement.differences(result, reference)[0][1] - 1).max() < 0.15
 
 
+@pytest.mark.slow
 def test_the_evidence_equals_quadrature(table):
     """The modulus and the white dwarfs' abundance are free."""
     fixed = {"log_age": (9.0, 9.0), "feh": (-0.1, 0), "av": (0.3, 0)}
