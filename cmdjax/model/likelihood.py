@@ -20,7 +20,7 @@ from cmdjax.parallel import side_by_side, unfused
 
 _SOFT_BOUND = 0.2
 _MISLABELLED = -1e12
-# An accelerator takes about as long over this many chunks as over one.
+# One chunk is far too little work for a step of an accelerator.
 _CHUNKS_AT_ONCE = 64
 
 
